@@ -1,0 +1,1 @@
+"""The science, from arrays to arrays."""

@@ -1,0 +1,1 @@
+"""Networks, losses and the trainer. The only place that imports JAX."""

@@ -1,0 +1,1 @@
+"""Small summaries in, pictures out."""

@@ -1,0 +1,1 @@
+"""One module a stage: plan tasks, run them, commit."""

@@ -1,0 +1,1 @@
+"""Zarr layout, commits and locks."""
