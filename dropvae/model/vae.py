@@ -1,0 +1,189 @@
+"""The β-VAE of droplet spectra: its loss, and training it."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from dropvae.bins import Bins
+from dropvae.errors import InputError
+from dropvae.files import digest
+from dropvae.model.checkpoint import Checkpoint, State, Tree
+from dropvae.model.colours import ANCHORED_SCALE, ColourScale, bin_anchors
+from dropvae.model.feed import Pieces, sample_cells
+from dropvae.model.hosts import find_platform
+from dropvae.model.layers import initial_layers
+from dropvae.model.networks import MLP
+from dropvae.model.saved import Model
+from dropvae.model.settings import TrainSettings
+from dropvae.model.trainer import Plan, fit
+from dropvae.model.whitening import scale_by_whitening
+from dropvae.progress import progress
+from dropvae.version import __version__
+
+SAMPLE_CELLS, SAMPLE_PIECES = 2**17, 256  # for the final validation error
+CURVE_CELLS, CURVE_POINTS = 2**13, 40  # for the history
+INITIAL_LOG_STD = -4.0
+
+
+def kl_divergence(mean: jax.Array, log_std: jax.Array) -> jax.Array:
+    """KL(N(mean, std²) ‖ N(0, 1)) of each latent, in nats."""
+    return 0.5 * (mean**2 + jnp.exp(2 * log_std) - 1) - log_std
+
+
+def vae_loss(
+    settings: TrainSettings,
+    anchors: np.ndarray,
+    params: Tree,
+    spectrum: jax.Array,
+    noise: jax.Array,
+) -> dict[str, jax.Array]:
+    """½‖x − x̂‖² + β·KL + anchor·½‖mean − its anchor‖² of each cell, and the parts."""
+    network = partial(MLP, activation=settings.activation, precision=settings.precision)
+    encoder = network((*settings.encoder, 2 * settings.latents))
+    decoder = network((*settings.decoder, spectrum.shape[1]))
+    features = jnp.sqrt(spectrum) if settings.features == "sqrt" else spectrum
+    both = jnp.asarray(encoder.apply({"params": params["encoder"]}, features))
+    drift, log_std = jnp.split(both, 2, axis=1)
+    mean = jnp.matmul(spectrum, anchors, precision="float32") + drift
+    logits = decoder.apply({"params": params["decoder"]}, mean + jnp.exp(log_std) * noise)
+    error = jnp.square(spectrum - jax.nn.softmax(jnp.asarray(logits))).sum(axis=1)
+    kl = kl_divergence(mean, log_std).sum(axis=1)
+    loss = 0.5 * error + settings.beta * kl + 0.5 * settings.anchor * jnp.square(drift).sum(axis=1)
+    return {"loss": loss, "training_error": error, "kl": kl}
+
+
+def resolve(settings: TrainSettings, cells: int, platform: str) -> TrainSettings:
+    """Fill in what the settings leave to the data and the device."""
+    cpu = platform == "cpu"
+    batch = settings.batch or (512 if cpu else int(np.clip(cells // 16, 512, 2**17)))
+    automatic = "float32" if cpu else "bfloat16"
+    return settings.model_copy(
+        update={
+            "batch": batch,
+            "steps": settings.steps or int(np.clip(cells // 4, 300, 12_000)),
+            "precision": automatic if settings.precision == "auto" else settings.precision,
+            "anchor": settings.anchor if settings.latents == 3 else 0.0,
+        }
+    )
+
+
+def initial_params(settings: TrainSettings, bins: int) -> Tree:
+    """Random weights whose posteriors start narrow and on their anchors."""
+    rng = np.random.default_rng(settings.seed)
+    encoder = initial_layers(rng, (bins, *settings.encoder, 2 * settings.latents))
+    decoder = initial_layers(rng, (settings.latents, *settings.decoder, bins))
+    last = encoder[f"Dense_{len(settings.encoder)}"]
+    last["bias"][settings.latents :] = INITIAL_LOG_STD
+    if settings.anchor:
+        last["kernel"][:] = 0
+    return {"encoder": encoder, "decoder": decoder}
+
+
+def make_optimiser(settings: TrainSettings, steps: int) -> optax.GradientTransformation:
+    warm_up = min(100, steps // 10) + 1
+
+    def rate(step: jax.Array) -> jax.Array:
+        share = jnp.minimum((step + 1) / warm_up, 1) * (1 - step / steps)
+        return settings.learning_rate * (share if settings.schedule == "decay" else jnp.ones(()))
+
+    direction = scale_by_whitening() if settings.optimiser == "whitened" else optax.scale_by_adam()
+    return optax.chain(direction, optax.scale_by_learning_rate(rate))
+
+
+def train_vae(
+    training: Pieces,
+    validation: Pieces,
+    bins: Bins,
+    settings: TrainSettings,
+    *,
+    checkpoint: Path | None = None,
+    key: str = "",
+) -> Model:
+    """Train on all devices of all joined hosts. Every process returns the model.
+
+    The checkpoint is resumed if ``key``, which stands for the data, and the settings are those
+    that wrote it. It is left in place. Without validation cells, errors are of training cells.
+    """
+    cells = int(np.sum(training.sizes))
+    if not cells:
+        raise InputError("there are no cloudy cells to train on")
+    platform = find_platform(settings.device)
+    settings = resolve(settings, cells, platform)
+    plan = _plan(settings, platform)
+    anchors = bin_anchors(bins) if settings.anchor else np.zeros((len(bins), settings.latents))
+    anchors = anchors.astype(np.float32)
+    held_out = bool(np.sum(validation.sizes))
+    sample = partial(sample_cells, columns=len(bins), cells=SAMPLE_CELLS, reads=SAMPLE_PIECES)
+    judged = sample(validation if held_out else training)
+    key = digest(key, settings.identity(), training.sizes.tolist(), bins.diameters_um, __version__)
+
+    def as_model(params: Tree) -> Model:
+        networks = params["encoder"], params["decoder"]
+        return Model(
+            bins, *networks, anchors, settings.activation, settings.features, ANCHORED_SCALE
+        )
+
+    with ExitStack() as stack:
+        advance, shown = None, 0
+
+        def show(state: State) -> None:
+            nonlocal advance, shown
+            if advance is None:
+                advance = stack.enter_context(progress("train", plan.steps, "steps", state.step))
+            else:
+                advance(state.step - shown)
+            shown = state.step
+
+        result = fit(
+            partial(vae_loss, settings, anchors),
+            initial_params(settings, len(bins)),
+            make_optimiser(settings, plan.steps),
+            training,
+            plan,
+            columns=len(bins),
+            validate=lambda params: float(as_model(params).errors(judged[:CURVE_CELLS]).mean()),
+            on_round=show,
+            checkpoint=checkpoint and Checkpoint(checkpoint, key, settings.checkpoint_every_s),
+        )
+
+    model = as_model(result.params)
+    if not settings.anchor:
+        latent = model.encode_unit(np.concatenate([sample(training), judged]))
+        model = replace(model, colour_scale=ColourScale.spanning(latent))
+    info = {
+        "settings": settings.identity(),
+        "steps": result.steps,
+        "batch": plan.batch,
+        "devices": result.devices,
+        "processes": jax.process_count(),
+        "platform": platform,
+        "cells": cells,
+        "validation_cells": len(judged) if held_out else 0,
+        "version": __version__,
+    }
+    error = float(model.errors(judged).mean(dtype=np.float64))
+    return replace(model, validation_error=error, history=result.history, info=info)
+
+
+def _plan(settings: TrainSettings, platform: str) -> Plan:
+    steps, batch = settings.steps, settings.batch
+    assert steps and batch, "resolve() sets them"
+    # A round is long enough to hide its dispatch, and short enough to answer a signal promptly.
+    round_cells = 2**16 if platform == "cpu" else 2**22
+    round_steps = max(1, min(100, steps // 10, round_cells // batch))
+    return Plan(
+        steps=steps,
+        batch=batch,
+        round_steps=round_steps,
+        seed=settings.seed,
+        noise=settings.latents,
+        validate_rounds=max(1, steps // round_steps // CURVE_POINTS),
+        window=settings.window,
+        platform=platform,
+    )
