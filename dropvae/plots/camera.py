@@ -7,20 +7,9 @@ from itertools import product
 import numpy as np
 
 from dropvae.errors import InputError
-from dropvae.grid import Grid
 
 Edges = tuple[np.ndarray, ...]  # cell edges along x, y and z
 CELLS_AT_ONCE = 16_384  # keeps the rasteriser's temporaries in the processor's cache
-
-
-def cell_edges_m(grid: Grid) -> Edges:
-    """The faces between cells along each axis, halfway between their centres."""
-    edges = []
-    for axis, step in zip(grid.axes, grid.spacing_m, strict=True):
-        steps = np.diff(axis) if len(axis) > 1 else np.array([step])
-        padded = np.concatenate([[axis[0] - steps[0]], axis, [axis[-1] + steps[-1]]])
-        edges.append((padded[:-1] + padded[1:]) / 2)
-    return tuple(edges)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,10 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from dropvae.analysis.faces import cell_edges_m
 from dropvae.grid import Grid
-from dropvae.plots.camera import Camera, Projection, cell_edges_m
+from dropvae.plots.camera import Camera, Projection
+from dropvae.plots.style import one_axes, styled
 from dropvae.plots.volume import DEFAULT_CAMERA, Axis, Kind, camera_for
 
 FLOOR, WALL, LINE, INK = "#eceff3", "#f8f9fb", "#d3d8df", "#3c434d"
@@ -82,6 +84,7 @@ def _label(name: str, projection: Projection) -> str:
     return f"{name} (km, ×{projection.exaggeration:g})" if stretched else f"{name} (km)"
 
 
+@styled()
 def draw_view(
     image: np.ndarray,
     grid: Grid,
@@ -95,10 +98,8 @@ def draw_view(
 ) -> Figure:
     """Put a picture from `Volume.view`, of the same kind, camera and axis, in its domain."""
     projection = Projection(camera_for(kind, camera, along), cell_edges_m(grid))
-    if ax is None:
-        width, height = 7 * projection.size_m / projection.size_m.max()
-        figure = Figure(figsize=(width + 1, height + 0.9), dpi=200, layout="constrained")
-        ax = figure.add_subplot()
+    width_in, height_in = 7 * projection.size_m / projection.size_m.max()
+    figure, ax = one_axes(ax, (width_in + 1, height_in + 0.9))
     if kind == "oblique":
         _draw_box(ax, image, projection, fontsize)
     else:
@@ -115,9 +116,7 @@ def draw_view(
         ax.tick_params(labelsize=fontsize - 1)
     if title:
         ax.set_title(title, parse_math=False, fontsize=fontsize + 1)
-    root = ax.get_figure(root=True)
-    assert root is not None
-    return root
+    return figure
 
 
 def _draw_box(ax: Axes, image: np.ndarray, projection: Projection, fontsize: float) -> None:

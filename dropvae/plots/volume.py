@@ -7,9 +7,10 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from dropvae.analysis.faces import cell_edges_m
 from dropvae.errors import InputError
 from dropvae.grid import Grid
-from dropvae.plots.camera import Camera, Projection, Sight, cell_edges_m, look
+from dropvae.plots.camera import Camera, Projection, Sight, look
 
 Kind = Literal["oblique", "top", "side", "slice"]
 Axis = Literal["x", "y", "z"]

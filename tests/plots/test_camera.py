@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from dropvae.analysis.faces import cell_edges_m
 from dropvae.errors import InputError
 from dropvae.grid import Grid
-from dropvae.plots.camera import Camera, Projection, cell_edges_m, look
+from dropvae.plots.camera import Camera, Projection, look
 
 STRETCHED = Grid(np.arange(7) * 100.0, np.arange(5) * 130.0 + 900, 20 * 1.5 ** np.arange(8))
 

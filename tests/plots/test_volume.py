@@ -5,9 +5,10 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
+from dropvae.analysis.faces import cell_edges_m
 from dropvae.errors import InputError
 from dropvae.grid import Grid
-from dropvae.plots.camera import Camera, Projection, cell_edges_m
+from dropvae.plots.camera import Camera, Projection
 from dropvae.plots.domain import draw_view
 from dropvae.plots.volume import DARKEST, Volume
 
