@@ -147,17 +147,18 @@ def _rounds(
     """Yield the step and the (params, moments, mean terms) that each further round ends with."""
     window = _Window(stream, plan, state.step // plan.round_steps)
     run = jax.pmap(_round(loss, optimiser, plan), AXIS, backend=plan.platform)
-    carry = window.replicate((state.params, state.moments))
+    carry = state.params, state.moments
     with ThreadPoolExecutor(1, "dropvae-feed") as reader:
         incoming = reader.submit(window.read_next)
         for first in range(state.step, plan.steps, plan.round_steps):
             last = min(first + plan.round_steps, plan.steps)
-            carry, terms = run(carry, window.rows, *window.replicate((first, last)))
+            result = run(window.rows, *window.replicate((carry, first, last)))
             # The round is only queued so far, so this overlaps with it.
             if window.refill and last < plan.steps:
                 window.push(incoming.result(), window.refill)
                 incoming = reader.submit(window.read_next)
-            yield last, jax.tree.map(lambda leaf: np.asarray(leaf)[0], (*carry, terms))
+            carry, terms = jax.tree.map(lambda leaf: np.asarray(leaf)[0], result)
+            yield last, (*carry, terms)
 
 
 def _round(loss: Loss, optimiser: optax.GradientTransformation, plan: Plan) -> Callable[..., Tree]:
@@ -174,7 +175,7 @@ def _round(loss: Loss, optimiser: optax.GradientTransformation, plan: Plan) -> C
         terms = {name: (weight * term).sum() for name, term in loss(params, rows, noise).items()}
         return terms["loss"], terms
 
-    def run(carry: Tree, window: jax.Array, first: jax.Array, last: jax.Array) -> Tree:
+    def run(window: jax.Array, carry: Tree, first: jax.Array, last: jax.Array) -> Tree:
         def step(number: jax.Array, loop: Tree) -> Tree:
             (params, moments), totals = loop
             key = jax.random.fold_in(jax.random.key(np.uint32(plan.seed)), number)

@@ -14,7 +14,7 @@ import optax
 
 from dropvae.model.checkpoint import Tree
 
-MOMENTUM = 0.9
+MOMENTUM = 0.97
 ADAPTATION = 0.1
 DAMPING = 1e-4
 
