@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from dropvae.errors import InputError
+
 PARTIAL = ".dropvae-partial"
 
 
@@ -47,3 +49,10 @@ def write_json(path: Path, value: Any) -> None:
 def digest(*values: Any) -> str:
     """A short fingerprint of JSON-like values."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path}: damaged ({error})") from None

@@ -1,0 +1,127 @@
+"""Runs tasks on Dask, starting a cluster only when there is a task to run."""
+
+import getpass
+import secrets
+import socket
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from contextlib import ExitStack
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+from urllib.parse import urlsplit
+
+from dropvae.cluster.settings import ClusterSettings
+from dropvae.errors import DropvaeError
+from dropvae.progress import log
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+T = TypeVar("T")
+
+
+class Pool:
+    """The user's client, a scheduler named in the settings, or a cluster of our own."""
+
+    def __init__(
+        self, settings: ClusterSettings | None = None, client: "Client | None" = None
+    ) -> None:
+        self.settings = settings or ClusterSettings()
+        self._client = client
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @property
+    def started(self) -> bool:
+        return self._client is not None
+
+    @property
+    def client(self) -> "Client":
+        if self._client is None:
+            self._client = self._connect()
+            _announce(self._client.dashboard_link)
+        return self._client
+
+    def map(
+        self,
+        name: str,
+        function: Callable[..., T],
+        tasks: Iterable[tuple[Any, ...]],
+        ahead: int = 1024,
+    ) -> Generator[T]:
+        """Yield ``function(*task)`` for each task in order, with at most ``ahead`` submitted.
+
+        A task's DropvaeError or OSError is raised here. Leaving early cancels the rest.
+        """
+        token = secrets.token_hex(4)
+        submitted = (
+            self.client.submit(
+                _attempt, _Call(function, task), key=(f"{name}-{token}", i), priority=-i
+            )
+            for i, task in enumerate(tasks)
+        )
+        waiting = deque(islice(submitted, ahead))
+        try:
+            while waiting:
+                result = _result(name, waiting.popleft())
+                waiting.extend(islice(submitted, 1))
+                yield result
+        finally:
+            if waiting:
+                self.client.cancel(list(waiting))
+
+    def _connect(self) -> "Client":
+        from distributed import Client
+
+        from dropvae.cluster.local import local_client
+
+        if not self.settings.scheduler:
+            return self._stack.enter_context(local_client(self.settings))
+        try:
+            client = Client(self.settings.scheduler, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise DropvaeError(f"cluster.scheduler {self.settings.scheduler}: {error}") from None
+        return self._stack.enter_context(client)
+
+
+class _Call:
+    """Hides a task's arguments from Dask, which would search them for keys and collections."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.function, self.arguments = function, arguments
+
+
+def _attempt(call: _Call) -> tuple[Any, Exception | None]:
+    # Returned, because a worker logs a traceback for whatever is raised.
+    try:
+        return call.function(*call.arguments), None
+    except (DropvaeError, OSError) as error:
+        return None, error
+
+
+def _result(name: str, future: Any) -> Any:
+    from distributed import KilledWorker
+
+    try:
+        result, error = future.result()
+    except KilledWorker:
+        raise DropvaeError(
+            f"several workers died on one {name} task; each worker thread needs 1 GB of memory"
+        ) from None
+    finally:
+        future.release()
+    if error:
+        raise error
+    return result
+
+
+def _announce(link: str) -> None:
+    if link:
+        port, login = urlsplit(link).port, f"{getpass.getuser()}@{socket.gethostname()}"
+        tunnel = f"ssh -N -L {port}:127.0.0.1:{port} {login}"
+        log.info(f"Dask dashboard: {link}" + (f" (from afar: {tunnel})" if port else ""))
