@@ -52,22 +52,33 @@ def copy_chunks(
     leading, shape = chunk[:-3], chunk[-3:]
     together = defaultdict(list)
     for index, out in targets:
-        position, first = [], 0
-        for i, size in zip(index, leading, strict=True):
-            position.append(i // size)
-            first = first * size + i % size
-        together[tuple(position)].append((first * math.prod(shape), out))
+        position = tuple(i // size for i, size in zip(index, leading, strict=True))
+        together[position].append((_flat(index, chunk), out))
     spans = list(itertools.product(*map(_spans, box, shape)))
     for outer, members in together.items():
         for span in spans:
             inner, into, inside = zip(*span, strict=True)
             values = load(outer + inner)
             for first, out in members:
-                copy_box(values, first, shape, inside, out[into])
+                _copy_box(values, first, shape, inside, out[into])
             del values  # or two large chunks would be in memory at once
 
 
-def copy_box(values: Values, first: int, shape: Index, box: Box, out: np.ndarray) -> None:
+def copy_stored(
+    descriptor: int,
+    offset: int,
+    dtype: np.dtype,
+    shape: Index,
+    box: Box,
+    targets: Sequence[tuple[Index, np.ndarray]],
+) -> None:
+    """`copy_chunks` for an uncompressed array that lies in a file in one piece."""
+    values = stored(descriptor, offset, dtype)
+    for index, out in targets:
+        _copy_box(values, _flat(index, shape), shape[-3:], box, out)
+
+
+def _copy_box(values: Values, first: int, shape: Index, box: Box, out: np.ndarray) -> None:
     """Cast a box of the 3-D array that starts at value ``first`` into ``out``."""
     (x, y, z), (_, ny, nz) = box, shape
     row = ny * nz
@@ -162,6 +173,14 @@ def blosc_file(descriptor: int, dtype: np.dtype, count: int) -> Values:
         return np.frombuffer(parts[0] if len(parts) == 1 else b"".join(parts), dtype)
 
     return values
+
+
+def _flat(index: Index, chunk: Index) -> int:
+    """Where in its chunk the 3-D array with this leading index starts."""
+    first = 0
+    for i, size in zip(index, chunk[:-3], strict=True):
+        first = first * size + i % size
+    return first * math.prod(chunk[-3:])
 
 
 def _spans(wanted: slice, size: int) -> Iterator[tuple[int, slice, slice]]:

@@ -93,8 +93,7 @@ class Array:
         if self.dtype.kind not in "fiu":
             raise InputError(f"{self.name} holds {self.dtype}, not numbers")
         if self.offset is not None:
-            values = chunks.stored(self.descriptor, self.offset, self.dtype)
-            chunks.copy_chunks(lambda _: values, self.shape, box, targets)
+            chunks.copy_stored(self.descriptor, self.offset, self.dtype, self.shape, box, targets)
         elif self.chunk and self.filters in OWN_PIPELINES:
             chunks.copy_chunks(self._decode, self.chunk, box, targets)
         else:
