@@ -26,6 +26,7 @@ class Ruler:
     ticks: np.ndarray  # (tick, 2)
     numbers: list[str]
     outward: np.ndarray  # (2,) unit vector from the edge to its labels
+    tilt_deg: float  # turns a label, anticlockwise, to run along the edge
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ def frame_of(projection: Projection, *, ticks: int = 8) -> Frame:
                 np.array([at(base, **{name: km * 1000}) for km in marks_km]),
                 [f"{km + 0:g}" for km in marks_km],
                 normal * np.sign(normal @ ends.mean(axis=0)),
+                90.0 if name == "z" else float(np.degrees(np.arctan2(*normal[::-1])) % 180 - 90),
             )
         )
     return Frame(np.array(walls), np.array(lines), rulers)
@@ -133,9 +135,8 @@ def _draw_box(ax: Axes, image: np.ndarray, projection: Projection, fontsize: flo
         ax.plot(*ruler.ends.T, color=INK, lw=0.7)
         tick = [(0, 0), tuple(ruler.outward)]
         ax.plot(*ruler.ticks.T, color=INK, ls="", marker=tick, markersize=5, markeredgewidth=0.7)
-        tilt = np.degrees(np.arctan2(*ruler.outward[::-1])) % 180 - 90
         texts = [(n, at, 1.1, 0) for n, at in zip(ruler.numbers, ruler.ticks, strict=True)]
-        texts.append((ruler.label, ruler.ends.mean(axis=0), 2.7, 90 if abs(tilt) > 89 else tilt))
+        texts.append((ruler.label, ruler.ends.mean(axis=0), 2.7, ruler.tilt_deg))
         for text, position, distance, rotation in texts:
             ax.annotate(
                 text,

@@ -80,6 +80,7 @@ class Volume:
         along: Axis = "y",
         at_m: float | None = None,
         pixels: int = 1400,
+        shaded: bool = True,
     ) -> np.ndarray:
         """A (row, column, RGBA) uint8 picture, transparent in clear air, for `draw_view`.
 
@@ -92,6 +93,8 @@ class Volume:
             Where a slice cuts the axis. By default, in the middle of the domain.
         pixels
             The length of the picture's longer side.
+        shaded
+            Without shading and shadow, each pixel has the very colour of its cell.
         """
         projection = Projection(camera_for(kind, camera, along), self._edges_m)
         shape = projection.picture_shape(pixels)
@@ -100,15 +103,27 @@ class Volume:
         sight = look(self._filled, projection, shape)
         seen = sight.cell >= 0
         picture = np.zeros(shape, dtype="<u4")
-        if kind == "oblique" and 0 < camera.elevation_deg < 90:
+        if shaded and kind == "oblique" and 0 < camera.elevation_deg < 90:
             picture |= self._shadow(projection, shape).astype("<u4") << 24
         colour = _channels(self._colour.ravel().take(sight.cell[seen]))
-        light = _light(sight, projection)[seen]
+        light = _light(sight, projection)[seen] if shaded else 1
         for channel in colour.T[:3]:
             channel[:] = channel * light + 0.5
         colour[:, 3] = 255
         picture[seen] = colour.view("<u4")[:, 0]
         return _channels(picture)
+
+    def cell_at(self, camera: Camera, pixels: int, down: float, across: float) -> np.ndarray | None:
+        """The grid position whose colour an oblique view shows at these shares of its sides."""
+        if not (0 <= down < 1 and 0 <= across < 1):
+            return None
+        projection = Projection(camera, self._edges_m)
+        cells = look(self._filled, projection, projection.picture_shape(pixels)).cell
+        flat = cells[int(down * cells.shape[0]), int(across * cells.shape[1])]
+        if flat < 0:
+            return None
+        part = np.unravel_index(255 - (self._colour.flat[flat] >> 24), tuple(self.factor[::-1]))
+        return np.unravel_index(flat, self._filled.shape) * self.factor + part[::-1]
 
     def _slice(self, axis: int, at_m: float | None, shape: tuple[int, int]) -> np.ndarray:
         edges = list(self._edges_m)

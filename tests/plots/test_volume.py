@@ -44,6 +44,8 @@ def test_flat_views_show_the_first_cell_only_darkened(cloud, kind, axis, step):
     light = picture[cloudy][:, :3] / expected[cloudy]
     assert DARKEST - 0.01 <= light.min() < light.max() <= 1
     assert np.ptp(light, axis=1).max() < 0.02
+    unshaded = volume_of(*cloud).view(kind, pixels=12, shaded=False)
+    np.testing.assert_array_equal(unshaded[..., :3], expected)
 
 
 @pytest.mark.parametrize("along", ["x", "y", "z"])
@@ -77,6 +79,17 @@ def test_a_coarse_cell_keeps_the_colour_of_its_lowest_part():
     volume = volume_of([[0, 0, 1], [1, 1, 0]], [[1.0, 0, 1], [0, 0, 0]], grid, max_cells=8)
     picture = volume.view("slice", along="z", at_m=0, pixels=2)
     assert picture.tolist() == [[[0] * 4, [0] * 4], [[0, 0, 0, 255], [0] * 4]]
+
+
+@pytest.mark.parametrize("max_cells", [GRID.size, 100])
+def test_pointing_at_a_pixel_finds_the_cell_of_that_colour(cloud, max_cells):
+    volume, camera = volume_of(*cloud, max_cells=max_cells), Camera(130, 35)
+    picture = volume.view(camera=camera, pixels=30, shaded=False)
+    colours = {tuple(index): [*rgb, 255] for index, rgb in zip(*cloud, strict=True)}
+    for row, column in list(np.ndindex(picture.shape[:2]))[::7]:
+        cell = volume.cell_at(camera, 30, *(np.array([row, column]) + 0.5) / picture.shape[:2])
+        assert picture[row, column].tolist() == ([0] * 4 if cell is None else colours[tuple(cell)])
+    assert volume.cell_at(camera, 30, 1.2, 0.5) is None
 
 
 def test_a_cloud_casts_its_shadow_straight_down():
