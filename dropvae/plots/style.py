@@ -17,6 +17,7 @@ from dropvae.files import write_bytes
 DPI = 150
 # Okabe and Ito's palette, which stays distinct with the common kinds of colour blindness.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+PROGRESS = matplotlib.colormaps["cividis"]  # made to look alike with and without them
 _RC = {
     "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
     "axes.spines.right": False,
@@ -47,6 +48,14 @@ def styled() -> _GeneratorContextManager[None]:
 def text(words: object) -> str:
     """A user's words as a label, in which dollar signs do not start mathtext."""
     return str(words).replace("$", r"\$")
+
+
+def clock(time_s: float) -> str:
+    """A model time or a duration, such as "1 h 20 min", to the second."""
+    minutes, seconds = divmod(round(abs(time_s)), 60)
+    parts = {"h": minutes // 60, "min": minutes % 60, "s": seconds}
+    words = " ".join(f"{count} {unit}" for unit, count in parts.items() if count)
+    return "−" * (time_s <= -1) + (words or "0 min")
 
 
 def new_figure(width_in: float, height_in: float, *, layout: str = "constrained") -> Figure:
