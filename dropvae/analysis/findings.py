@@ -10,7 +10,7 @@ import xarray as xr
 
 from dropvae.analysis import onset
 from dropvae.analysis.evolution import evolution
-from dropvae.analysis.pathway import FORMING_STAGE, Pathway, find_pathway, separation
+from dropvae.analysis.pathway import Pathway, find_pathway, separation
 from dropvae.analysis.sample import Sample
 from dropvae.analysis.summary import Summary
 from dropvae.bins import Bins
@@ -112,10 +112,8 @@ def _compare(
     first: str, second: str, runs: Mapping[str, RunFindings], joint: Pathway
 ) -> Comparison:
     a, b = runs[first], runs[second]
-    # Before rain starts to form, arrivals say only when the first cloud appeared.
-    forming = a.series["progress"].values >= joint.stage_starts[FORMING_STAGE]
-    lag_s, pace = onset.lag_and_pace(*(run.series.arrival_time.values[forming] for run in (a, b)))
-    apart = separation(a.pathway, b.pathway) if a.pathway and b.pathway else None
+    lag_s, pace = onset.lag_and_pace(*(run.series.arrival_time.values for run in (a, b)))
+    apart = separation(a.pathway, b.pathway, joint) if a.pathway and b.pathway else None
     return Comparison(
         first,
         second,

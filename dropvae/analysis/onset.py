@@ -26,9 +26,12 @@ def onset_s(time_s: np.ndarray, share: np.ndarray, threshold: float) -> float | 
 def arrivals_s(time_s: np.ndarray, beyond: np.ndarray, threshold: float) -> np.ndarray:
     """When the run reaches each point of the pathway, from (time, point) shares at or beyond it.
 
-    NaN where it never does, or already had at its first snapshot.
+    NaN where it never does, or where its first cloud already lay.
     """
-    times = [None if s[0] >= threshold else onset_s(time_s, s, threshold) for s in beyond.T]
+    first_cloud = (beyond[:, 0] > 0).argmax()
+    times = [
+        None if s[first_cloud] >= threshold else onset_s(time_s, s, threshold) for s in beyond.T
+    ]
     return np.array(times, dtype=float)
 
 
@@ -42,6 +45,7 @@ def lag_and_pace(first_s: np.ndarray, second_s: np.ndarray) -> tuple[float | Non
     if not both.any():
         return None, None
     first_s, second_s = first_s[both], second_s[both]
-    moving = min(np.ptp(first_s), np.ptp(second_s)) > 0
-    pace = float(first_s.std() / second_s.std()) if moving else None
+    # Percentiles, because near the start a share may hover about the threshold for hours.
+    took_s = [np.ptp(np.percentile(times_s, [10, 90])) for times_s in (first_s, second_s)]
+    pace = float(took_s[0] / took_s[1]) if min(took_s) > 0 else None
     return float(np.median(second_s - first_s)), pace

@@ -43,3 +43,15 @@ def wasserstein(a: np.ndarray, b: np.ndarray, bins: Bins) -> np.ndarray:
     """How far mass must move on average, in ln diameter, to turn one spectrum into the other."""
     moved = np.abs(np.cumsum(a - b, axis=-1))[..., :-1]
     return _weighted_sum(moved, np.diff(np.log(bins.diameter_um)))
+
+
+def log_quantiles(spectrum: np.ndarray, bins: Bins, count: int = 12) -> np.ndarray:
+    """(..., count): the ln diameters below which evenly spaced shares of the mass lie.
+
+    Euclidean distances between these are in proportion to quadratic Wasserstein distances.
+    """
+    shares = (np.arange(count)[:, None] + 0.5) / count
+    before = (np.cumsum(spectrum, axis=-1) - spectrum)[..., None, :]
+    passed = ((shares - before) / np.maximum(spectrum, 1e-30)[..., None, :]).clip(0, 1)
+    edges = np.log(bins.edges_um)
+    return edges[0] + passed @ np.diff(edges)
