@@ -21,6 +21,10 @@ class IncompleteError(InputError):
     """A snapshot is damaged in a way that a writer still at work would also explain."""
 
 
+class NoSnapshots(InputError):
+    """A location does not exist, or holds nothing that is a snapshot."""
+
+
 class SnapshotsFailed(DropvaeError):
     """Some snapshots could not be processed. All others were."""
 
@@ -34,6 +38,6 @@ class OutputBusy(DropvaeError):
 
 
 class Interrupted(DropvaeError):
-    """Training saved a checkpoint and stopped on a signal. Running again continues it."""
+    """A signal stopped the work. Running again continues it."""
 
     exit_status = 75  # EX_TEMPFAIL

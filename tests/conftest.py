@@ -2,6 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from dropvae.cluster.pool import Pool
+from dropvae.cluster.settings import ClusterSettings
+from dropvae.demo import demo_study
+
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -11,3 +15,16 @@ def shared():
     if not SHARED_DATA.is_dir():
         pytest.skip("../shared/data is absent")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A real cluster of two worker processes, shared so that each test need not start one."""
+    with Pool(ClusterSettings(workers=2, dashboard_port=0)) as pool:
+        yield pool.start()
+
+
+@pytest.fixture(scope="session")
+def finished(client, tmp_path_factory):
+    """The packaged sample, run to the end with a briefly trained model. Do not change it."""
+    return demo_study(tmp_path_factory.mktemp("finished"), ["train.steps=300"]).run(client)

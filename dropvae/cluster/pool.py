@@ -40,8 +40,7 @@ class Pool:
     def started(self) -> bool:
         return self._client is not None
 
-    @property
-    def client(self) -> "Client":
+    def start(self) -> "Client":
         if self._client is None:
             self._client = self._connect()
             _announce(self._client.dashboard_link)
@@ -60,7 +59,7 @@ class Pool:
         """
         token = secrets.token_hex(4)
         submitted = (
-            self.client.submit(
+            self.start().submit(
                 _attempt, _Call(function, task), key=(f"{name}-{token}", i), priority=-i
             )
             for i, task in enumerate(tasks)
@@ -73,7 +72,7 @@ class Pool:
                 yield result
         finally:
             if waiting:
-                self.client.cancel(list(waiting))
+                self.start().cancel(list(waiting))
 
     def _connect(self) -> "Client":
         from distributed import Client

@@ -1,14 +1,13 @@
 """From the locations of a run to its snapshots, by listing folders."""
 
-import glob
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dropvae.errors import InputError
+from dropvae.errors import InputError, NoSnapshots
 from dropvae.files import digest
 from dropvae.progress import log
 from dropvae.sources.protocol import Snapshot
@@ -29,13 +28,17 @@ MAX_DEPTH = 2  # from a parent of restarts to a folder with fields in it: restar
 Folders = dict[str, list[Snapshot]]  # the snapshots of each folder that a simulation wrote into
 
 
-def find_snapshots(locations: Sequence[str]) -> list[Snapshot]:
+def find_snapshots(
+    locations: Sequence[str], report: Callable[[str], object] = log.info
+) -> list[Snapshot]:
     """One run's snapshots in time order. Where folders share a time, the later folder wins."""
     folders: Folders = {}
     for location in locations:
         try:
             found = _find(location)
-        except OSError as error:
+        except InputError:
+            raise
+        except (OSError, ValueError) as error:
             raise InputError(f"cannot list {location}: {error}") from error
         _check_one_run(location, found)
         for folder, snapshots in found.items():
@@ -51,7 +54,7 @@ def find_snapshots(locations: Sequence[str]) -> list[Snapshot]:
         for earlier, times_s in replaced.items():
             first, last = f"{min(times_s):.10g}", f"{max(times_s):.10g}"
             span = f"at {first} s" if first == last else f"from {first} to {last} s"
-            log.info(f"{earlier} and {folder} overlap {span}: using the later folder, {folder}")
+            report(f"{earlier} and {folder} overlap {span}: using the later folder, {folder}")
     return [chosen[time_s][1] for time_s in sorted(chosen)]
 
 
@@ -66,7 +69,7 @@ def _find(location: str) -> Folders:
     else:
         paths = [path for path in _expand(Path(location)) if not _beside_fields(path)]
     if not paths:
-        raise InputError(f"{location} matches no file or folder")
+        raise NoSnapshots(f"{location} matches no file or folder")
     paths = [p.parent if TILE_NAME.fullmatch(p.name) else p for p in paths]
     paths = sorted(set(paths), key=_natural)
 
@@ -75,7 +78,7 @@ def _find(location: str) -> Folders:
         files = [path for path in paths if path.suffix in FILE_SUFFIXES and path.is_file()]
         found = _merge([{str(path.parent): [file_snapshot(path)]} for path in files])
     if not found:
-        raise InputError(
+        raise NoSnapshots(
             f"{location} holds no snapshots: expected a PINACLES run with fields/ or fields.zarr, "
             "drop_distr_*.nc files, or a fields store of dropvae"
         )
@@ -85,8 +88,8 @@ def _find(location: str) -> Folders:
 def _expand(pattern: Path) -> list[Path]:
     """A glob's matches. The part of it that exists is a path, whatever its characters."""
     root = next(folder for folder in pattern.absolute().parents if folder.exists())
-    rest = str(pattern.absolute().relative_to(root))
-    return [root / match for match in glob.glob(rest, root_dir=root, recursive=True)]
+    matches = root.glob(str(pattern.absolute().relative_to(root)))
+    return [p for p in matches if not any(s.startswith(".") for s in p.relative_to(root).parts)]
 
 
 def _beside_fields(path: Path) -> bool:
@@ -144,7 +147,7 @@ def _zarr_snapshots(path: Path) -> list[Snapshot] | None:
 
 
 def _merge(parts: Sequence[Folders]) -> Folders:
-    merged = defaultdict(list)
+    merged: Folders = defaultdict(list)
     for part in parts:
         for folder, snapshots in part.items():
             merged[folder] += snapshots

@@ -1,4 +1,4 @@
-"""``cells/<run>.zarr``: the cloudy cells of each block, padded with chunks that are never stored."""
+"""``cells/<run>.zarr``: the cloudy cells of each block, padded with unstored chunks."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

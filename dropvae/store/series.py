@@ -34,7 +34,9 @@ class Record:
     time_s: float
     source: str  # where the snapshot was read
     fingerprint: str  # of what this record was made from
-    digest: str  # of its content; for cells, of their spectra, masses and positions
+    digest: str = ""  # of its content; for cells, of their spectra, masses and positions
+    files: int = 1  # how many the source had
+    modified_s: float = 0.0  # when the source was last written
     variables: tuple[str, ...] = ()  # those that it holds beside the bins
     asked: tuple[str, ...] = ()  # those that were looked for
     variables_digest: str = ""

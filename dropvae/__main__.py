@@ -1,0 +1,3 @@
+from dropvae.cli import main
+
+main()
