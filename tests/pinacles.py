@@ -118,7 +118,7 @@ def write_pinacles_zarr(
     per_chunk=None,
     **storage,
 ):
-    """Append a time to fields.zarr, or rewrite one. A chunk holds ``per_chunk`` variables, or all."""
+    """Append a time to fields.zarr, or rewrite one. ``per_chunk`` variables share a chunk."""
     import numcodecs
     import zarr
 

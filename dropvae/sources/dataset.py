@@ -2,11 +2,15 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-import dask
+import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.core import flatten
 from dask.tokenize import tokenize
+from dask.typing import Key
+from distributed import Future, futures_of, get_client, wait
 
 from dropvae.bins import Bins
 from dropvae.errors import InputError
@@ -17,7 +21,7 @@ from dropvae.sources import conventions
 from dropvae.sources.conventions import axis_of, text
 from dropvae.sources.protocol import Reader, Snapshot
 from dropvae.sources.reader import Field, FieldReader, Targets, declared_fills, reading
-from dropvae.sources.snapshots import Listed
+from dropvae.sources.snapshots import Listed, stat_files
 
 SPACE = ("x", "y", "z")
 PIECE_BYTES = 64 * 2**20  # computed at once, beside the result
@@ -31,14 +35,14 @@ class DatasetReader(FieldReader):
 
     def fill(self, x: slice, y: slice, targets: Targets) -> None:
         bins = [key for key in targets if isinstance(key, int)]
-        with reading(self.location), dask.config.set(scheduler="synchronous"):
+        with reading(self.location, finished=True):
             for group in self._groups(bins, next(iter(targets.values())).size):
-                values = self.spectra[group[0] : group[-1] + 1, x, y].to_numpy()
+                values = _compute(self.spectra[group[0] : group[-1] + 1, x, y])
                 for k in group:
                     targets[k][...] = values[k - group[0]]
             for key, out in targets.items():
                 if isinstance(key, str):
-                    out[...] = self.state[key][x, y].to_numpy()
+                    out[...] = _compute(self.state[key][x, y])
                 self.check(key, out)
 
     def chunk_of(self, key: Field) -> object:
@@ -92,6 +96,8 @@ def _snapshots(
     conventions.check_bin_units(variable, dataset[variable].attrs.get("units"))
     bins = _bins(dataset, dims["bin"], diameter_um)
     axes = [_axis_m(dataset, axis, dims[axis]) for axis in SPACE]
+    if dataset[variable].chunks and (persisted := futures_of(dataset)):
+        wait(persisted)  # or the tasks that read it could take every worker before it is computed
     falling = [dims[a] for a, m in zip(SPACE, axes, strict=True) if m.size and m[0] > m[-1]]
     dataset = dataset.isel(dict.fromkeys(falling, slice(None, None, -1)))
     grid = Grid(*(m[::-1] if dims[a] in falling else m for a, m in zip(SPACE, axes, strict=True)))
@@ -103,6 +109,8 @@ def _snapshots(
     state = _state(dataset, set(space), dims.get("time"))
     variables = {name: text(values.attrs.get("units")) for name, values in state.items()}
     fills: dict[Field, tuple[float, ...]] = {n: declared_fills(v.attrs) for n, v in state.items()}
+    header = [variable, bins.diameters_um, [m.tolist() for m in grid.axes], variables, staggered]
+    folder = _folder_token(dataset) if dataset[variable].chunks else ""
     snapshots: list[Snapshot] = []
     for index, time_s in enumerate(_times_s(dataset, dims.get("time"))):
         at = {dims["time"]: index} if "time" in dims else {}
@@ -121,8 +129,7 @@ def _snapshots(
             state=own,
         )
         tokens = {name: _token(values) for name, values in own.items()}
-        header = [bins.diameters_um, [m.tolist() for m in grid.axes], variables, staggered]
-        fingerprint = digest(_token(spectra), tokens, header)
+        fingerprint = digest(_token(spectra), tokens, time_s, header, folder)
         snapshots.append(DatasetSnapshot(time_s, location, "xarray", fingerprint, 0.0, reader))
     return sorted(snapshots, key=lambda snapshot: snapshot.time_s)
 
@@ -231,9 +238,26 @@ def _slice(values: xr.Variable, at: dict[Hashable, int], order: list[Hashable]) 
     values = values.isel(at, missing_dims="ignore").transpose(*order)
     if not values.chunks:
         return values
-    data = values.data
-    graph = data.__dask_graph__().cull(set(dask.core.flatten(data.__dask_keys__())))
-    return xr.Variable(values.dims, type(data)(graph, data.name, data.chunks, meta=data))
+    return xr.Variable(values.dims, _with_graph(values.data, _own_tasks(values.data)))
+
+
+def _compute(values: xr.Variable) -> np.ndarray:
+    """Compute in this thread: it is a worker's, and must not wait for other tasks' turn."""
+    if not values.chunks:
+        return values.to_numpy()
+    tasks = _own_tasks(values.data)
+    if persisted := [key for key, task in tasks.items() if isinstance(task, Future)]:
+        client = get_client()
+        tasks |= client.gather({key: Future(key, client) for key in persisted}, direct=True)
+    return _with_graph(values.data, tasks).compute(scheduler="synchronous")
+
+
+def _own_tasks(data: da.Array) -> dict[Key, object]:
+    return data.dask.cull(set(flatten(data.__dask_keys__()))).to_dict()
+
+
+def _with_graph(data: da.Array, tasks: dict[Key, object]) -> da.Array:
+    return da.Array(tasks, data.name, data.chunks, meta=data)
 
 
 def _tile(spectra: xr.Variable) -> tuple[int, int]:
@@ -244,7 +268,19 @@ def _tile(spectra: xr.Variable) -> tuple[int, int]:
 
 
 def _token(values: xr.Variable) -> str:
-    """Dask's name for lazy data, which follows its files and operations; else a hash of it."""
+    """Dask's name for its data, the size and age of an unread file, or else a hash of the data."""
     if values.chunks:
         return str(values.data.name)
+    source = Path(values.encoding.get("source", ""))
+    if not values._in_memory and source.is_file():
+        status = source.stat()
+        return digest(status.st_size, status.st_mtime_ns, values.dims, values.shape)
     return tokenize([tokenize(np.ascontiguousarray(part.to_numpy())) for part in values])
+
+
+def _folder_token(dataset: xr.Dataset) -> str:
+    """The files of a Zarr store behind the Dataset. Dask's names miss a rewritten chunk."""
+    folder = Path(dataset.encoding.get("source", ""))
+    if not folder.name or not folder.is_dir():
+        return ""
+    return stat_files(folder, sorted(str(p.relative_to(folder)) for p in folder.rglob("*")))[0]

@@ -27,6 +27,7 @@ from dropvae.sources.reader import (
 )
 
 STACKED = "drop_distr"
+ARCHIVE_STEP_M = 40.0  # the grid of Will et al. 2023, whose archive has this layout
 NO_COORDINATE = "This is a netCDF dimension but not a netCDF variable"
 
 
@@ -147,7 +148,7 @@ def _describe(path: str, file: OpenFile) -> Hdf5Reader:
             )
 
     grid, order = _grid(path, file, sample)
-    chunk = sample.chunks or (1,) * sample.ndim
+    chunk = (not file.array(names[0]).is_sliced and sample.chunks) or (1,) * sample.ndim
     tile_x, tile_y = (min(chunk[-3:][order.index(axis)], grid.shape[axis]) for axis in (0, 1))
     return Hdf5Reader(
         location=path,
@@ -195,8 +196,8 @@ def _grid(path: str, file: OpenFile, sample: h5py.Dataset) -> tuple[Grid, tuple[
                 raise InputError(f"{name} has {values.size} values for {size} cells")
             axes.append(conventions.in_metres(name, values, file.group[name].attrs.get("units")))
         elif STACKED in file.group:
-            log.warning(f"{path} has no {letter} coordinate, so its cells count as 1 m each")
-            axes.append(np.arange(size) + 0.5)
+            log.warning(f"{path} has no {letter} coordinate: assuming {ARCHIVE_STEP_M:g} m cells")
+            axes.append((np.arange(size) + 0.5) * ARCHIVE_STEP_M)
         else:
             raise IncompleteError(f"the coordinate {letter.upper()} is missing")
     return Grid(*axes), order

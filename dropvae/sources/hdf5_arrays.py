@@ -40,12 +40,11 @@ def open_file(path: str) -> Iterator[OpenFile]:
     HDF5 refuses to open one file under two lock settings, unless their drivers differ. With the
     stdio driver, the user may therefore have the same file open in this process.
     """
-    with (
-        reading(path),
-        Path(path).open("rb", buffering=0) as raw,
-        h5py.File(path, "r", driver="stdio", locking=False) as group,
-    ):
-        yield OpenFile(group, raw.fileno())
+    with reading(path), Path(path).open("rb", buffering=0) as raw:
+        if raw.read(3) == b"CDF":
+            raise InputError("it is classic NetCDF; convert it with `nccopy -k nc4`")
+        with h5py.File(path, "r", driver="stdio", locking=False) as group:
+            yield OpenFile(group, raw.fileno())
 
 
 class Array:
@@ -64,7 +63,13 @@ class Array:
         ):
             self.chunk = plist.get_chunk()
             self.filters = tuple(plist.get_filter(i)[0] for i in range(plist.get_nfilters()))
-            chunks.check_chunk_size(name, self.chunk, self.dtype)
+            if self.filters:
+                chunks.check_chunk_size(name, self.chunk, self.dtype)
+
+    @property
+    def is_sliced(self) -> bool:
+        """Whether part of a chunk is read without the rest. That pays for a large, plain one."""
+        return not self.filters and math.prod(self.chunk or ()) > chunks.PIECE_VALUES
 
     def check_written(self) -> None:
         """HDF5 would hand out zeros, and so clear air, for whatever was never written."""
@@ -108,6 +113,10 @@ class Array:
     def _decode(self, position: Index) -> Values:
         assert self.chunk
         corner = tuple(k * size for k, size in zip(position, self.chunk, strict=True))
+        if self.is_sliced:
+            if (offset := self.dataset.get_chunk_info_by_coord(corner).byte_offset) is None:
+                raise IncompleteError(f"a chunk of {self.name} was never written")
+            return chunks.stored(self.descriptor, offset, self.dtype)
         try:
             skipped, data = self.dataset.read_direct_chunk(corner)
         except (OSError, RuntimeError, ValueError, MemoryError):

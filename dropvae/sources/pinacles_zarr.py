@@ -60,7 +60,7 @@ class ZarrSnapshot(Listed):
     def _describe(self, folder: Path) -> ZarrReader:
         attributes: dict[str, Any] = json.loads((folder / ".zattrs").read_bytes())
         grid = Grid(*(ZarrArray.open(folder / name).whole() for name in "XYZ"))
-        arrays, places, units = {}, dict[str, tuple[str, int]](), {}
+        arrays, places, units = {}, dict[str, tuple[str, int]](), dict[str, str]()
         for state in STATES:
             if indices := attributes.get(f"{state}_variable_index_map"):
                 array = arrays[state] = ZarrArray.open(folder / state)
@@ -79,7 +79,7 @@ class ZarrSnapshot(Listed):
             for name in places
             if name not in names
         }
-        fields: dict[Field, str] = {k: name for k, name in enumerate(names)}
+        fields: dict[Field, str] = dict(enumerate(names))
         fields |= {name: name for name in variables}
         _, _, tile_x, tile_y, _ = arrays[places[names[0]][0]].chunk
         return ZarrReader(
@@ -128,9 +128,9 @@ def zarr_snapshots(folder: Path) -> list[Snapshot] | None:
     with reading(folder):
         times_s = ZarrArray.open(folder / "time").whole().round(3).tolist()
         marks = ZarrArray.open(folder / "finished_write").whole()
-        finished = (marks > 0).all(axis=tuple(range(1, marks.ndim))).tolist()
+        finished = [bool(np.all(mark > 0)) for mark in marks]
         files = [_files_by_time(ZarrArray.open(state)) for state in states]
-        started_s = (folder / "time").stat().st_mtime
+        appended_s = (folder / "time").stat().st_mtime
 
     snapshots: dict[float, Snapshot] = {}
     for index, time_s in enumerate(times_s):
@@ -148,7 +148,7 @@ def zarr_snapshots(folder: Path) -> list[Snapshot] | None:
             str(folder),
             "pinacles_zarr",
             digest(done, [fingerprint for fingerprint, _ in stats]),
-            newest_s if done and newest_s else max(newest_s, started_s),
+            (newest_s or appended_s) if done else 0.0,
             index,
             done,
         )

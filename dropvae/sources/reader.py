@@ -47,7 +47,7 @@ class FieldReader(ABC):
         shape = (x.stop - x.start, y.stop - y.start, nz)
         spectra = np.empty((len(self.bins) if dsd else 0, *shape), np.float32)
         state = np.empty((len(names), *shape), np.float32)
-        targets: dict[Field, np.ndarray] = {k: values for k, values in enumerate(spectra)}
+        targets: dict[Field, np.ndarray] = dict(enumerate(spectra))
         for name, values in zip(names, state, strict=True):
             targets.setdefault(name, values)
         if targets and all(shape):
@@ -112,19 +112,24 @@ def declared_fills(attributes: Mapping[str, object]) -> tuple[float, ...]:
 
 
 @contextmanager
-def reading(location: object) -> Iterator[None]:
-    """Name the file in every failure, and turn the libraries' failures into input errors."""
+def reading(location: object, *, finished: bool = False) -> Iterator[None]:
+    """Name the file in every failure, and turn the libraries' failures into input errors.
+
+    Data that is known to be ``finished`` is never incomplete: waiting would not mend it.
+    """
+    damaged = InputError if finished else IncompleteError
     try:
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
             yield
     except InputError as error:
-        raise type(error)(f"{location}: {error}") from None
+        kind = damaged if isinstance(error, IncompleteError) else InputError
+        raise kind(f"{location}: {error}") from None
     except PermissionError as error:
         raise InputError(f"{location}: permission to read it is denied") from error
     except FileNotFoundError as error:
-        raise IncompleteError(f"{location}: it is missing, or part of it is ({error})") from error
+        raise damaged(f"{location}: it is missing, or part of it is ({error})") from error
     except (OSError, LookupError, RuntimeError, ValueError, TypeError) as error:
-        raise IncompleteError(f"{location}: it is truncated or corrupt ({error})") from error
+        raise damaged(f"{location}: it is truncated or corrupt ({error})") from error
 
 
 def cut(x: slice, y: slice, tile: tuple[int, int]) -> list[Region]:

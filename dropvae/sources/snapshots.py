@@ -88,7 +88,9 @@ def file_snapshot(path: Path) -> FileSnapshot:
 
 def tiled_snapshot(folder: Path) -> TiledSnapshot | None:
     """The folder as a snapshot, if it holds tile files or is about to."""
-    time_s, entries = time_in_name(folder.name), os.listdir(folder)
+    time_s = time_in_name(folder.name)
+    with os.scandir(folder) as listing:
+        entries = [entry.name for entry in listing]
     names = sorted(filter(TILE_NAME.fullmatch, entries))
     if not names and (time_s is None or any(not name.startswith(".") for name in entries)):
         return None

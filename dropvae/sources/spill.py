@@ -1,4 +1,4 @@
-"""For chunks far larger than a block: decode each once to a scratch file, and cut blocks from it."""
+"""For chunks that blocks cut through: decode each once to a scratch file, and read from that."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,10 +11,11 @@ from dropvae.errors import InputError
 from dropvae.files import replacing
 from dropvae.sources import chunks
 from dropvae.sources.protocol import Reader
-from dropvae.sources.reader import Field, FieldReader, Targets, overlap, reading
+from dropvae.sources.reader import Field, FieldReader, Region, Targets, overlap, reading
 
 FLOAT32 = np.dtype(np.float32)
 MAX_PART_BYTES = chunks.MAX_CHUNK_BYTES
+MAX_DECODES = 1.4  # a value's mean number of decodes, above which the scratch file is cheaper
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,23 @@ class Part:
     x: slice
     y: slice
     shape: tuple[int, int, int, int]
+
+
+def should_spill(reader: Reader, blocks: Sequence[Region]) -> bool:
+    """Whether these blocks would decode chunks many times over: large ones, or uneven tiles."""
+    assert isinstance(reader, FieldReader)
+    if reader.tile == (1, 1):
+        return False
+    held, wanted = (
+        np.array([[(part.start, part.stop) for part in region] for region in regions])
+        for regions in (reader.regions(), blocks)
+    )
+    columns = (held[..., 1] - held[..., 0]).prod(axis=1)
+    decoded = sum(
+        columns[((held[..., 0] < block[:, 1]) & (block[:, 0] < held[..., 1])).all(axis=1)].sum()
+        for block in wanted
+    )
+    return bool(decoded > MAX_DECODES * columns.sum())
 
 
 def spill_parts(reader: Reader, names: Sequence[str]) -> list[Part]:
