@@ -1,1 +1,1 @@
-"""Measurements: PCA against an autoencoder on flight tables, and spectra in the LES latent space."""
+"""PCA against an autoencoder on flight tables, and measured spectra in the LES latent space."""

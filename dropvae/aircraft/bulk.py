@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dropvae.analysis.spectra import drops_per_kg, effective_radius_um
+from dropvae.bins import Bins
 from dropvae.errors import InputError
 from dropvae.store.cells import CHUNK_CELLS
 from dropvae.store.output import Output
@@ -18,6 +19,7 @@ _RENAMED = {"T": "temperature", "w": "updraft"}
 @dataclass(frozen=True)
 class CellSample:
     spectrum: np.ndarray  # (cell, bin), of unit mass
+    bins: Bins
     bulk: pd.DataFrame  # each snapshot is a `flight`; units are in .attrs["units"]
 
 
@@ -49,7 +51,7 @@ def sample_cells(study: Path, count: int, seed: int = 0) -> CellSample:
         columns = {
             "flight": f"{run} {snapshot.record.time_s:.10g} s",
             "time_s": snapshot.record.time_s,
-            "height": np.asarray(layout.grid.z)[level.astype(int)],
+            "height": layout.grid.z_m[level.astype(int)],
             "water": mass * 1e3,
             "effective_radius": effective_radius_um(spectrum, layout.bins),
             "number": mass * drops_per_kg(spectrum, layout.bins) * 1e-6,
@@ -59,4 +61,4 @@ def sample_cells(study: Path, count: int, seed: int = 0) -> CellSample:
         tables.append(pd.DataFrame(columns))
     bulk = pd.concat(tables, ignore_index=True)
     bulk.attrs["units"] = units
-    return CellSample(np.concatenate(spectra), bulk)
+    return CellSample(np.concatenate(spectra), layout.bins, bulk)

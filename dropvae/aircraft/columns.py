@@ -30,7 +30,7 @@ def _plain(name: str) -> str:
 
 
 def matching(names: Iterable[str], pattern: str) -> list[str]:
-    """The names that a pattern means: itself, or else regardless of case and units, * as any text."""
+    """The names that a pattern means: itself, or else ignoring case and units. * is any text."""
     names = list(names)
     if pattern in names:
         return [name for name in names if name == pattern]
@@ -81,8 +81,8 @@ def to_numbers(
             at = int(bad.argmax())
             raise InputError(
                 f"{label}, {column.index.name or 'row'} {column.index[at]}: {text.iloc[at]!r} in "
-                f"column {column.name!r} is not a number with the decimal mark {decimal!r}; correct "
-                "it, set read.decimal, or list it in read.missing if it marks a missing value"
+                f"column {column.name!r} is not a number with the decimal mark {decimal!r}; "
+                "correct it, set read.decimal, or list it in read.missing if it marks a missing value"
             )
     flags = np.array([flag for flag in missing if not isinstance(flag, str)], np.float64)
     # A float32 column holds its flags rounded.

@@ -36,8 +36,8 @@ def aircraft_apply(
     model: Path, files: tuple[str, ...], output: Path, overwrite: bool, overrides: tuple[str, ...]
 ) -> None:
     """Apply a saved aircraft model to new flights."""
+    from dropvae.aircraft.output import write_csv
     from dropvae.aircraft.saved import load_aircraft_model
-    from dropvae.aircraft.sheets import write_csv
     from dropvae.errors import DropvaeError
 
     if output.exists() and not overwrite:

@@ -97,9 +97,9 @@ def compare(selection: Selection, config: AircraftConfig, pool: Pool) -> Compari
         "autoencoder", training, validation, searched.recipe, config
     )
     full_pca, explained, minka = fit_pca(training)
-    pca, wanted = full_pca.first(components), config.regimes
+    pca, wanted = full_pca.first(components), config.regimes.model_dump()
     regimes = {
-        method: find_regimes(r.encode(training), wanted.smallest_share, wanted.count, config.seed)
+        method: find_regimes(r.encode(training), training, seed=config.seed, **wanted)
         for method, r in {"autoencoder": autoencoder, "pca": pca}.items()
     }
     usual_error = float(np.quantile(squared_errors(autoencoder, validation).mean(axis=1), 0.99))

@@ -123,7 +123,8 @@ class Search(Settings):
 
 class Regimes(Settings):
     smallest_share: Annotated[float, Field(gt=0, le=0.5)] = 0.02
-    count: Annotated[int, Field(ge=1, le=20)] | None = None
+    most: Annotated[int, Field(ge=1, le=12)] = 7
+    count: Annotated[int, Field(ge=1, le=12)] | None = None
 
 
 class View(Settings):

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from dropvae.aircraft.comparison import Comparison
 from dropvae.aircraft.config import View
+from dropvae.aircraft.output import Drawn
 from dropvae.analysis.regimes import telling_pair
 from dropvae.model.reductions import squared_errors
 from dropvae.plots import aircraft_fit, aircraft_latent
@@ -16,7 +17,6 @@ from dropvae.plots.aircraft_latent import Space
 
 METHODS = {"pca": "PCA", "autoencoder": "Autoencoder"}
 MOST_PAIRED = 6  # components whose pairs are all drawn
-Drawn = tuple[str, Figure, str]  # file name, figure, caption
 
 
 def units_of(comparison: Comparison, name: str) -> str:

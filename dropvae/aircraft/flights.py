@@ -38,7 +38,8 @@ def read_flights(sources: Sequence[Path | pd.DataFrame], settings: Preparation) 
     reader = _Reader(settings)
     days: dict[tuple[str, str], list[Path]] = defaultdict(list)
     loose: list[tuple[Path | pd.DataFrame, str]] = []
-    for path in _latest_revisions(paths, reader.files):
+    reader.files |= {str(path): "superseded" for path in paths}
+    for path in latest_revisions(paths):
         if name := FileName.parse(path):
             days[name.platform, name.date].append(path)
         else:
@@ -84,14 +85,13 @@ def read_flights(sources: Sequence[Path | pd.DataFrame], settings: Preparation) 
     return Flights(rows[~copies].reset_index(drop=True), reader.units, counts, reader.files)
 
 
-def _latest_revisions(paths: list[Path], files: dict[str, str]) -> list[Path]:
+def latest_revisions(paths: list[Path]) -> list[Path]:
     latest: dict[str, tuple[int, Path]] = {}
     for path in paths:
         name = FileName.parse(path)
         series, revision = (name.series, name.revision) if name else (str(path), 0)
         if series not in latest or revision > latest[series][0]:
             latest[series] = (revision, path)
-        files[str(path)] = "superseded"
     return [path for _, path in latest.values()]
 
 
@@ -251,11 +251,9 @@ def _by_overlap(
         end = max(end, series.span[1])
     for group in groups + [[piece] for piece in pieces if not piece[1].timed]:
         kinds = [frozenset(series.values) for _, series in group]
-        if len(set(kinds)) == len(kinds) and not frozenset.intersection(*kinds):
-            yield min(name for name, _ in group), [series for _, series in group]
-        elif frozenset.intersection(*kinds):
+        if frozenset.intersection(*kinds):
             yield from ((name, [series]) for name, series in group)
-        elif all(series.dated for _, series in group):
+        elif len(set(kinds)) == len(kinds) or all(series.dated for _, series in group):
             yield min(name for name, _ in group), [series for _, series in group]
         else:
             raise InputError(

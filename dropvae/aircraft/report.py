@@ -1,40 +1,15 @@
 """The report of a comparison: findings first, then errors, latent spaces, data and fits."""
 
-from collections.abc import Iterable
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from dropvae.aircraft import figures
 from dropvae.aircraft.comparison import Comparison
-from dropvae.aircraft.figures import METHODS, Drawn
-from dropvae.files import read_json, write_json
-from dropvae.plots.style import save
-from dropvae.report.page import Block, Bullets, Picture, Section, Table, write_page
-
-
-class Gallery:
-    """Saves figures under ``figures/``, and removes those of an earlier run that are not redrawn."""
-
-    def __init__(self, output: Path) -> None:
-        self._folder, self._names = output / "figures", list[str]()
-
-    def __call__(self, drawn: Iterable[Drawn]) -> list[Block]:
-        pictures: list[Block] = []
-        for name, figure, caption in drawn:
-            pictures.append(Picture(save(figure, self._folder / f"{name}.png", ()), caption))
-            self._names.append(f"{name}.png")
-        return pictures
-
-    def tidy(self) -> None:
-        index = self._folder / "index.json"
-        earlier = set(read_json(index) if index.exists() else ())
-        for path in self._folder.iterdir():
-            if path.name in earlier.difference(self._names):
-                path.unlink()
-        write_json(index, self._names)
+from dropvae.aircraft.figures import METHODS
+from dropvae.aircraft.output import Gallery
+from dropvae.report.page import Block, Bullets, Section, Table, write_page
 
 
 def write_report(comparison: Comparison, summary: dict[str, Any]) -> None:
@@ -83,9 +58,7 @@ def _findings(summary: dict[str, Any], unit: str) -> list[str]:
                 f"{autoencoder[key]:.3g} for the autoencoder and {pca[key]:.3g} for PCA."
             )
     if None not in (autoencoder["mse_random_split"], autoencoder["mse_unseen_flights"]):
-        findings[-1] += (
-            f" Expect this of new data: random rows of one {unit} are near-duplicates of its others."
-        )
+        findings[-1] += f" Expect this of new data: rows of one {unit} are near-duplicates."
     skipped = {fit["skipped"] for fit in summary["split"]["other"] if "skipped" in fit}
     findings += [f"The other split could not be fitted: {reason}." for reason in sorted(skipped)]
     minka = (
@@ -98,7 +71,7 @@ def _findings(summary: dict[str, Any], unit: str) -> list[str]:
         findings.append(f"The autoencoder's latent space has {len(regimes)} regimes: {listed}.")
     else:
         findings.append(
-            "The autoencoder's latent space has no separate regimes; regimes.count divides it anyway."
+            "The autoencoder's latent space has no gaps; set regimes.count to divide it."
         )
     if dead := autoencoder["dead_nodes"]:
         findings.append(

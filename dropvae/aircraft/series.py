@@ -53,7 +53,7 @@ class Series:
 def windows(
     stamp: np.ndarray, stop: np.ndarray | None, time_name: str, declared_s: float | None
 ) -> pd.DataFrame:
-    """The period that each sample stands for. A stamp is its start unless its name says otherwise."""
+    """The period that each sample stands for. A stamp is its start, unless named otherwise."""
     name = time_name.casefold()
     if stop is not None and "mid" not in name and (stop > stamp).mean() > 0.5:
         return pd.DataFrame({"stamp": stamp, "start": stamp, "stop": np.fmax(stop, stamp)})

@@ -10,13 +10,13 @@ import pandas as pd
 from dropvae.aircraft.comparison import Comparison, compare
 from dropvae.aircraft.config import AircraftConfig, View
 from dropvae.aircraft.flights import read_flights
+from dropvae.aircraft.output import write_csv
 from dropvae.aircraft.prepare import Selection, select_rows
 from dropvae.aircraft.saved import PREFIXES, AircraftModel
-from dropvae.aircraft.sheets import write_csv
 from dropvae.cluster.pool import Pool
 from dropvae.errors import ConfigError, DropvaeError
 from dropvae.files import write_json
-from dropvae.progress import log
+from dropvae.progress import log, show_log
 from dropvae.settings import load_settings
 from dropvae.store.claim import check_folder, claim
 from dropvae.version import __version__
@@ -35,6 +35,7 @@ class AircraftStudy:
     def __init__(
         self, config: str | os.PathLike[str] | Mapping[str, Any], overrides: Iterable[str] = ()
     ) -> None:
+        show_log()
         self.config = load_settings(AircraftConfig, config, overrides)
         self._comparison: Comparison | None = None
 

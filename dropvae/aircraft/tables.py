@@ -137,9 +137,8 @@ def _read_csv(
             names = [field.strip().lstrip("#").strip() for field in fields]
             if (found := len(choose(names, [*patterns, *keys]))) > best[0]:
                 best = (found, number, delimiter, names)
-        if best[0] > 1:  # a title can hold all the names too, with spaces between them
-            if delimiter == "|":
-                break
+        if delimiter == "|" and best[0] > 1:  # with spaces, a title could outdo the header
+            break
     _, header_line, delimiter, names = best
     chosen = choose(names, [*patterns, *keys])
     if not choose(names, patterns):

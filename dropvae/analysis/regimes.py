@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 ANCHORS = 4000  # rows that are clustered; all others join the regime of the nearest
 NOTABLE = 0.75  # standard deviations from the overall mean at which a variable names a regime
@@ -24,27 +25,48 @@ class Regimes:
 
 
 def find_regimes(
-    latent: np.ndarray, smallest_share: float = 0.02, count: int | None = None, seed: int = 0
+    latent: np.ndarray,
+    normalised: np.ndarray,
+    *,
+    smallest_share: float = 0.02,
+    most: int = 7,
+    count: int | None = None,
+    seed: int = 0,
 ) -> Regimes:
-    """Dense groups with gaps between them (HDBSCAN), or a given count of Gaussian ones."""
+    """Dense groups of latents with gaps between them (HDBSCAN), or ``count`` Gaussian ones.
+
+    Every leg of a flight is such a group, so those most alike in their (row, variable) values
+    are merged until no more than ``most`` are left, and all of them differ notably.
+    """
     from sklearn.cluster import HDBSCAN
     from sklearn.mixture import GaussianMixture
 
-    anchors = np.random.default_rng(seed).permutation(latent)[:ANCHORS].astype(np.float64)
+    rows = np.random.default_rng(seed).permutation(len(latent))[:ANCHORS]
+    anchors = latent[rows].astype(np.float64)
     spread = np.where(anchors.std(axis=0) > 0, anchors.std(axis=0), 1.0)  # a ReLU node may be dead
     points, smallest = anchors / spread, max(5, round(smallest_share * len(anchors)))
+    labels = np.zeros(len(points), int)
     if count:
         mixture = GaussianMixture(min(count, len(points)), n_init=3, random_state=seed)
         labels = mixture.fit_predict(points)
     elif len(points) >= 2 * smallest:
-        labels = HDBSCAN(smallest, min(smallest, 10), copy=True).fit_predict(points)
-    else:
-        labels = np.zeros(len(points), int)
-    if labels.max() < 0:  # no gap anywhere
-        labels[:] = 0
-    found = Regimes(anchors[labels >= 0], labels[labels >= 0], spread)
-    rank = np.argsort(np.argsort(-np.bincount(found.assign(anchors)), kind="stable")) + 1
-    return Regimes(found.anchors, rank[found.labels], spread)
+        dense = HDBSCAN(smallest, min(smallest, 10), copy=True).fit_predict(points)
+        if (core := dense >= 0).any():
+            labels = Regimes(anchors[core], dense[core], spread).assign(anchors)
+            labels = _merge_alike(labels, normalised[rows], most)
+    rank = np.argsort(np.argsort(-np.bincount(labels), kind="stable")) + 1
+    return Regimes(anchors, rank[labels], spread)
+
+
+def _merge_alike(labels: np.ndarray, normalised: np.ndarray, most: int) -> np.ndarray:
+    while len(names := np.unique(labels)) > 1:
+        means = np.stack([normalised[labels == name].mean(axis=0) for name in names])
+        apart = cdist(means, means) + np.diag(np.full(len(names), np.inf))
+        if len(names) <= most and apart.min() >= NOTABLE:
+            break
+        kept, merged = names[list(np.unravel_index(apart.argmin(), apart.shape))]
+        labels = np.where(labels == merged, kept, labels)
+    return labels
 
 
 def contrasts(normalised: np.ndarray, regime: np.ndarray) -> np.ndarray:

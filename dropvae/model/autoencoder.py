@@ -40,7 +40,7 @@ def train_autoencoder(
     seed: int = 0,
     on_epoch: Callable[[int, float], object] = lambda epoch, validation_loss: None,
 ) -> Autoencoder:
-    """The weights of the epoch with the lowest validation loss. ``on_epoch`` may raise to give up."""
+    """Returns the weights of the epoch with the lowest validation loss."""
     count, variables = training.shape
     mean = (training.mean(axis=0) * recipe.centre).astype(np.float32)
     rng = np.random.default_rng(seed)

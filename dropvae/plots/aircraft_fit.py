@@ -97,7 +97,7 @@ def scree(explained: np.ndarray, minka: int | None, ax: Axes | None = None) -> F
         ax.axvline(minka, color="0.4", linestyle=":", label=f"Minka's choice ({minka})")
     ax.set(xlabel="principal component", ylabel="explained variance (%)", ylim=(0, 104))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend(loc="center right")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return figure
 
 

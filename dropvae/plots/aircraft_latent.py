@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from dropvae.plots.aircraft_fit import densities, panel_grid
@@ -76,9 +76,7 @@ def regime_map(
     space: Space, pair: Pair, regime: np.ndarray, words: Mapping[int, str], ax: Axes | None = None
 ) -> Figure:
     figure, ax = one_axes(ax, (8.5, max(4.0, 0.2 * len(words))))
-    palette = matplotlib.colors.to_rgba_array(
-        [*PALETTE, *matplotlib.colormaps["tab20b"](range(0, 20, 2))]
-    )
+    palette = to_rgba_array([*PALETTE, "tab:gray", "tab:brown", "tab:olive", "tab:purple", "lime"])
     space.scatter(ax, pair, palette[(regime - 1) % len(palette)])
     for number, description in words.items():
         colour = palette[(number - 1) % len(palette)]
