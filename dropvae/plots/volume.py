@@ -69,8 +69,10 @@ class Volume:
             part = tuple(i % factor for i, factor in zip(index.T, self.factor, strict=True))
             rank = np.ravel_multi_index(part[::-1], tuple(self.factor[::-1]))
             colour[:, 3] = 255 - rank.clip(max=254)
+            np.maximum.at(self._colour.ravel(), flat, colour.view("<u4")[:, 0])
+        else:
+            self._colour.ravel()[flat] = colour.view("<u4")[:, 0]
         self._filled.ravel()[flat] = True
-        np.maximum.at(self._colour.ravel(), flat, colour.view("<u4")[:, 0])
 
     def view(
         self,
@@ -79,7 +81,7 @@ class Volume:
         camera: Camera = DEFAULT_CAMERA,
         along: Axis = "y",
         at_m: float | None = None,
-        pixels: int = 1400,
+        pixels: int = 1200,
         shaded: bool = True,
     ) -> np.ndarray:
         """A (row, column, RGBA) uint8 picture, transparent in clear air, for `draw_view`.
