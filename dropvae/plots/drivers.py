@@ -9,7 +9,7 @@ from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 
 from dropvae.analysis.pathway import STAGES, Pathway
-from dropvae.plots.latent import HALO
+from dropvae.plots.latent import HALO, LATENT_LABELS
 from dropvae.plots.style import panels, styled, text
 from dropvae.plots.timing import mark_stages
 
@@ -60,7 +60,7 @@ def plot_drivers_in_latent_space(
             panel.plot(
                 *pathway.latent[:, plane].T, "k-o", lw=1.2, ms=4, markevery=[0], path_effects=HALO
             )
-        panel.set(title=label, xlabel=f"$z_{plane[0] + 1}$", ylabel=f"$z_{plane[1] + 1}$")
+        panel.set(title=label, xlabel=LATENT_LABELS[plane[0]], ylabel=LATENT_LABELS[plane[1]])
         panel.locator_params(nbins=4)
     return figure
 
@@ -72,7 +72,7 @@ def plot_drivers_along_pathway(means: xr.Dataset, pathway: Pathway, ax: Any = No
     figure, axes = _grid(ax, len(shown))
     for panel, (label, values) in zip(axes, shown.values(), strict=True):
         lines = panel.plot(means["progress"].values, values.T, ".-", ms=3)
-        mark_stages(panel, pathway, names=panel is axes[0])
+        mark_stages(panel, pathway, names=panel is axes[min(1, len(axes) - 1)])
         panel.set_title(label)
         panel.locator_params(nbins=5)
     axes[-1].legend(lines, map(text, means["run"].values), loc="best")
@@ -85,11 +85,15 @@ def plot_mass_flux(runs: Mapping[str, xr.Dataset], ax: Any = None) -> Figure:
     figure, axes = panels(ax, 1, len(runs), (3.0, 3.2), sharex=True, sharey=True)
     for panel, (name, series) in zip(axes.flat, runs.items(), strict=True):
         height_km = series["z"].values / 1000
-        lines = {"all cells": panel.plot(series.liquid_flux.mean("time") * 1000, height_km, "k")[0]}
+        lines = {
+            "all cells": panel.plot(
+                series.liquid_flux.mean("time") * 1000, height_km, c="0.75", lw=4
+            )[0]
+        }
         if "stage_flux" in series:
             fluxes = series.stage_flux.mean("time").values * 1000
             for stage, flux, colour in zip(STAGES, fluxes, _STAGE_COLOURS, strict=True):
-                (lines[stage],) = panel.plot(flux, height_km, c=colour)
+                (lines[stage],) = panel.plot(flux, height_km, c=colour, lw=1.2)
         panel.axvline(0, color="0.7", lw=0.7, zorder=0)
         panel.set(title=text(name), xlabel="upward liquid flux (g/kg m/s)", ylabel="height (km)")
         panel.locator_params(nbins=4)

@@ -21,7 +21,7 @@ from dropvae.plots.style import PROGRESS, figure_of, new_figure, one_axes, style
 
 HALO = [withStroke(linewidth=4, foreground="white")]
 PROGRESS_LABEL = "progress along the pathway"
-_CHANNELS = ("red", "green", "blue")
+LATENT_LABELS = ("z₁ (red)", "z₂ (green)", "z₃ (blue)")
 
 
 @styled()
@@ -40,10 +40,10 @@ def plot_latent_space(
         line = np.vstack([pathway.latent, tip + back + side, tip, tip + back - side])
         ax.plot(*line.T, color="#d7191c", lw=2, zorder=3, path_effects=HALO)
     for k, axis in enumerate((ax.xaxis, ax.yaxis, ax.zaxis)):
-        axis.set_label_text(f"$z_{k + 1}$ ({_CHANNELS[k]})")
+        axis.set_label_text(LATENT_LABELS[k])
         axis.set_major_locator(MaxNLocator(5, integer=True))
         axis.set_pane_color("#f5f6f8")
-    ax.set_box_aspect((1, 1, 0.9), zoom=0.92)
+    ax.set_box_aspect((1, 1, 0.9), zoom=0.97)
     return figure_of(ax)
 
 
@@ -112,8 +112,10 @@ def plot_colour_legend(
 
 def progress_bar(figure: Figure, ax: Any, pathway: Pathway) -> None:
     """A colour bar of progress, marked where each stage begins."""
-    bar = figure.colorbar(ScalarMappable(cmap=PROGRESS), ax=ax, label=PROGRESS_LABEL, aspect=30)
-    marks = {1.0: "1"} | {
+    bar = figure.colorbar(
+        ScalarMappable(cmap=PROGRESS), ax=ax, label=PROGRESS_LABEL, aspect=30, shrink=0.8
+    )
+    marks = {
         start: f"{start:.2g} {stage}"
         for start, stage in zip(pathway.stage_starts, STAGES, strict=True)
         if start <= 1
@@ -136,6 +138,6 @@ def plot_run_pathways(
             ax.plot(*own.latent[:, plane].T, label=text(name), **style)
     ax.plot(*joint.latent[:, plane].T, "k--", lw=1, label="all runs")
     ax.legend(handles=list(ax.lines), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
-    ax.set(xlabel=f"$z_{plane[0] + 1}$", ylabel=f"$z_{plane[1] + 1}$")
+    ax.set(xlabel=LATENT_LABELS[plane[0]], ylabel=LATENT_LABELS[plane[1]])
     progress_bar(figure, ax, joint)
     return figure

@@ -5,16 +5,22 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from dropvae.plots.style import one_axes, styled
 
-ERROR_LABEL = "mean Σ(x − x̂)²"
 METHODS = {
     "vae": "β-VAE",
     "pca": "PCA",
     "three_moment_gamma": "three moments, gamma shape",
     "three_moment_nearest": "three moments, nearest spectra",
 }
+
+
+def _error_axis(ax: Axes) -> None:
+    ax.set(yscale="log", ylabel="mean squared error of a spectrum")
+    ax.yaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_locator=NullLocator())
+    ax.yaxis.set_major_formatter("{x:g}")
 
 
 @styled()
@@ -29,7 +35,8 @@ def plot_training(
         ax.plot(history["step"], history[key], ".-", ms=3, label=f"β-VAE, {label}")
     for (method, error), dashes in zip(baselines.items(), ("--", "-.", ":"), strict=False):
         ax.axhline(error, color="0.35", lw=1, ls=dashes, label=METHODS[method])
-    ax.set(yscale="log", xlabel="training step", ylabel=ERROR_LABEL)
+    ax.set_xlabel("training step")
+    _error_axis(ax)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
@@ -44,6 +51,7 @@ def plot_sweep(rows: Iterable[Mapping[str, Any]], ax: Axes | None = None) -> Fig
         ax.plot(*zip(*points, strict=True), "o-", label=f"β-VAE, β = {beta:g}")
     pca = dict(sorted((row["latents"], row["pca_error"]) for row in table))
     ax.plot(list(pca), list(pca.values()), "s--", c="0.35", label="PCA")
-    ax.set(yscale="log", xticks=list(pca), xlabel="latent dimensions", ylabel=ERROR_LABEL)
+    ax.set(xticks=list(pca), xlabel="latent dimensions")
+    _error_axis(ax)
     ax.legend()
     return figure

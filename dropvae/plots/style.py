@@ -25,13 +25,18 @@ _RC = {
     "axes.titlesize": 10,
     "axes.titley": 1.0,  # a fixed place spares measuring every tick for every title
     "font.size": 9,
+    "grid.color": "0.85",
     "legend.fontsize": 8,
     "legend.frameon": False,
     "svg.hashsalt": "dropvae",  # otherwise ids in the file are random
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
 }
-_NO_DATE: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 3}},
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
+}
 
 
 class _Figure(Figure):
@@ -94,7 +99,7 @@ def panels(
 def to_bytes(figure: Figure, kind: str) -> bytes:
     """The figure as a png, pdf or svg file."""
     file = io.BytesIO()
-    figure.savefig(file, format=kind, dpi=DPI, metadata=_NO_DATE.get(kind))
+    figure.savefig(file, format=kind, dpi=DPI, **_OPTIONS[kind])
     return file.getvalue()
 
 

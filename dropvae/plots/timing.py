@@ -21,7 +21,8 @@ def mark_stages(ax: Axes, pathway: Pathway, *, names: bool = True) -> None:
             ax.axvline(start, color="0.85", lw=0.7, zorder=0)
             if names:
                 place = ax.get_xaxis_transform()
-                ax.text(start + 0.01, 1, stage, transform=place, rotation=90, va="top", c="0.45")
+                style = {"rotation": 90, "va": "top", "c": "0.45", "size": 7}
+                ax.text(start + 0.012, 1, stage, transform=place, **style)
     ax.set(xlim=(0, 1), xlabel=PROGRESS_LABEL)
 
 

@@ -1,7 +1,9 @@
 """Which figures a study gets, and from which of its snapshots."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -19,7 +21,8 @@ from dropvae.plots.views import Views, encode
 from dropvae.progress import progress
 from dropvae.report.page import Frame, Picture, Player
 
-MOST_FRAMES = 60  # of each run, in the report and the film
+MOST_FRAMES = 60  # of the film and of each run in the report, which holds four times that in all
+MOST_RUNS = 8  # in figures that give each run its own panels
 SCATTERED_CELLS = 25_000
 # Pictures of the cloud field are pixels through and through, and get no vector file.
 PICTURES = ("clouds", "clouds_progress", "sections")
@@ -55,6 +58,10 @@ class Gallery:
     runs: Mapping[str, Sequence[Snapshot]]
     model: Model
 
+    @property
+    def panelled(self) -> dict[str, Sequence[Snapshot]]:
+        return dict(list(self.runs.items())[:MOST_RUNS])
+
     def draw(
         self,
         folder: Path,
@@ -81,10 +88,10 @@ class Gallery:
         self, times_s: Sequence[float], tables: Mapping[str, xr.Dataset], scores: Mapping[str, Any]
     ) -> Iterator[tuple[str, Figure]]:
         runs, pathway, model = self.findings.runs, self.findings.pathway, self.model
-        chosen = {name: [_nearest(run, t) for t in times_s] for name, run in self.runs.items()}
+        chosen = {name: [_nearest(run, t) for t in times_s] for name, run in self.panelled.items()}
         views = {name: [s.views() for s in run] for name, run in chosen.items()}
         summaries = {name: [s.summary() for s in run] for name, run in chosen.items()}
-        series = {name: run.series for name, run in runs.items()}
+        series = {name: runs[name].series for name in chosen}
         cells = self.findings.cells.thinned(SCATTERED_CELLS, np.random.default_rng(0))
         z, rgb = cells.latent, model.rgb(cells.latent)
 
@@ -115,14 +122,16 @@ class Gallery:
 
     def film(self) -> bytes:
         """A GIF in which each run shows its nearest snapshot, within the time that it covers."""
-        runs = self.runs.values()
+        runs = self.panelled.values()
 
         def at(run: Sequence[Snapshot], time_s: float) -> Views | None:
             covered = run[0].time_s <= time_s <= run[-1].time_s
             return _nearest(run, time_s).views() if covered else None
 
-        times_s = _spaced(sorted({snapshot.time_s for run in runs for snapshot in run}))
-        first = {name: run[0].views() for name, run in self.runs.items()}
+        times_s = _spaced(
+            sorted({snapshot.time_s for run in runs for snapshot in run}), MOST_FRAMES
+        )
+        first = {name: run[0].views() for name, run in self.panelled.items()}
         return clouds.animation(first, ((t, [at(run, t) for run in runs]) for t in times_s))
 
     def player(self) -> Player:
@@ -131,11 +140,13 @@ class Gallery:
             own = run[0].views().grid
             if backdrop is None or grid is None or not own.matches(grid):
                 backdrop, grid = clouds.snapshot_backdrop(own), own
-            series[name] = [_frame(name, snapshot, backdrop) for snapshot in _spaced(run)]
+            shown = _spaced(run, min(MOST_FRAMES, 4 * MOST_FRAMES // len(self.runs)))
+            with ThreadPoolExecutor(4) as threads:  # Pillow works outside the interpreter's lock
+                series[name] = list(threads.map(partial(_frame, name, backdrop), shown))
         return Player(series)
 
 
-def _frame(run: str, snapshot: Snapshot, backdrop: clouds.Backdrop) -> Frame:
+def _frame(run: str, backdrop: clouds.Backdrop, snapshot: Snapshot) -> Frame:
     views, shares = snapshot.views(), composition.composition_image(snapshot.summary())
     layers = (
         views.image("oblique"),
@@ -152,6 +163,6 @@ def _nearest(run: Sequence[Snapshot], time_s: float) -> Snapshot:
     return min(run, key=lambda snapshot: abs(snapshot.time_s - time_s))
 
 
-def _spaced(items: Sequence[T]) -> list[T]:
-    picks = np.linspace(0, len(items) - 1, min(len(items), MOST_FRAMES)).round().astype(int)
+def _spaced(items: Sequence[T], most: int) -> list[T]:
+    picks = np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)
     return [items[k] for k in picks]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dropvae.analysis.pathway import LEAST_RAINING_CELLS, STAGES
 from dropvae.plots.quality import METHODS
 from dropvae.plots.style import clock
+from dropvae.report.figures import MOST_RUNS
 from dropvae.report.numbers import Numbers
 from dropvae.report.page import Block, Bullets, Picture, Player, Section, Table, number
 
@@ -43,7 +44,7 @@ def sections(numbers: Numbers, pngs: Mapping[str, bytes], player: Player) -> lis
     def pictures(*names: str) -> list[Block]:
         return [Picture(pngs[name], _CAPTIONS[name]) for name in names if name in pngs]
 
-    parts = {
+    parts: dict[str, list[Block]] = {
         "Findings": [Bullets(list(_findings(numbers))), *pictures("clouds")],
         "Through time": [player, *pictures("colour_legend", "composition", "sections")],
         "Onset and pace": [*_onset(numbers), *pictures("onset", "time_height")],
@@ -59,6 +60,8 @@ def sections(numbers: Numbers, pngs: Mapping[str, bytes], player: Player) -> lis
         "Model quality": [*_quality(numbers), *pictures("training")],
         "Provenance": _provenance(numbers),
     }
+    if len(_seen(numbers)) > MOST_RUNS:
+        parts["Findings"].append(f"Figures with a panel for each run show the first {MOST_RUNS}.")
     return [Section(title, blocks) for title, blocks in parts.items() if blocks]
 
 
