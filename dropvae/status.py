@@ -4,6 +4,7 @@ import html
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from dropvae.config import STAGES, Config
@@ -104,7 +105,7 @@ def find_status(config: Config, backlogs: Sequence[Backlog], training: Training)
             stages["encode"].stale.append(f"{run}: {counted(count, 'snapshot')}")
     if why := why_render(output, list(config.runs), config.render):
         stages["render"].stale.append(why)
-    for before, name in zip(STAGES[1:-1], STAGES[2:], strict=True):
+    for before, name in pairwise(STAGES[1:]):
         if stages[before].stale and not stages[name].stale:
             stages[name].stale.append(f"to be checked after {before}")
     return Status(str(config.output), stages, runs, holder(config.output))

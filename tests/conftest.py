@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from dropvae.cluster.pool import Pool
 from dropvae.cluster.settings import ClusterSettings
 from dropvae.demo import demo_study
+from dropvae.progress import log
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -28,3 +30,13 @@ def client():
 def finished(client, tmp_path_factory):
     """The packaged sample, run to the end with a briefly trained model. Do not change it."""
     return demo_study(tmp_path_factory.mktemp("finished"), ["train.steps=300"]).run(client)
+
+
+@pytest.fixture
+def messages():
+    """What dropvae has logged during the test."""
+    lines, handler = [], logging.Handler()
+    handler.emit = lambda record: lines.append(record.getMessage())
+    log.addHandler(handler)
+    yield lines
+    log.removeHandler(handler)

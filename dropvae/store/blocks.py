@@ -18,10 +18,10 @@ class Blocks:
     columns: tuple[int, int]
 
     @classmethod
-    def plan(cls, grid: Grid, bins: int, tile: tuple[int, int], limit: int = BLOCK_BYTES) -> Self:
-        """The fewest blocks within ``limit`` bytes, made of whole tiles if a tile fits."""
+    def plan(cls, grid: Grid, bins: int, tile: tuple[int, int]) -> Self:
+        """The fewest blocks within BLOCK_BYTES, made of whole tiles if a tile fits."""
         nx, ny, nz = grid.shape
-        most = max(1, limit // (4 * max(bins, 16) * nz))
+        most = max(1, BLOCK_BYTES // (4 * max(bins, 16) * nz))
         tx, ty = min(tile[0], nx), min(tile[1], ny)
         if tx * ty > most:
             tx = ty = 1
