@@ -9,8 +9,7 @@ import numpy as np
 import xarray as xr
 from dask.core import flatten
 from dask.tokenize import tokenize
-from dask.typing import Key
-from distributed import Future, futures_of, get_client, wait
+from distributed import futures_of
 
 from dropvae.bins import Bins
 from dropvae.errors import InputError
@@ -96,8 +95,8 @@ def _snapshots(
     conventions.check_bin_units(variable, dataset[variable].attrs.get("units"))
     bins = _bins(dataset, dims["bin"], diameter_um)
     axes = [_axis_m(dataset, axis, dims[axis]) for axis in SPACE]
-    if dataset[variable].chunks and (persisted := futures_of(dataset)):
-        wait(persisted)  # or the tasks that read it could take every worker before it is computed
+    if dataset.__dask_graph__() and futures_of(dataset):
+        raise InputError("it is persisted on a cluster; pass it as it was before persist()")
     falling = [dims[a] for a, m in zip(SPACE, axes, strict=True) if m.size and m[0] > m[-1]]
     dataset = dataset.isel(dict.fromkeys(falling, slice(None, None, -1)))
     grid = Grid(*(m[::-1] if dims[a] in falling else m for a, m in zip(SPACE, axes, strict=True)))
@@ -238,26 +237,14 @@ def _slice(values: xr.Variable, at: dict[Hashable, int], order: list[Hashable]) 
     values = values.isel(at, missing_dims="ignore").transpose(*order)
     if not values.chunks:
         return values
-    return xr.Variable(values.dims, _with_graph(values.data, _own_tasks(values.data)))
+    data = values.data
+    tasks = data.dask.cull(set(flatten(data.__dask_keys__()))).to_dict()
+    return xr.Variable(values.dims, da.Array(tasks, data.name, data.chunks, meta=data))
 
 
 def _compute(values: xr.Variable) -> np.ndarray:
     """Compute in this thread: it is a worker's, and must not wait for other tasks' turn."""
-    if not values.chunks:
-        return values.to_numpy()
-    tasks = _own_tasks(values.data)
-    if persisted := [key for key, task in tasks.items() if isinstance(task, Future)]:
-        client = get_client()
-        tasks |= client.gather({key: Future(key, client) for key in persisted}, direct=True)
-    return _with_graph(values.data, tasks).compute(scheduler="synchronous")
-
-
-def _own_tasks(data: da.Array) -> dict[Key, object]:
-    return data.dask.cull(set(flatten(data.__dask_keys__()))).to_dict()
-
-
-def _with_graph(data: da.Array, tasks: dict[Key, object]) -> da.Array:
-    return da.Array(tasks, data.name, data.chunks, meta=data)
+    return values.data.compute(scheduler="synchronous") if values.chunks else values.to_numpy()
 
 
 def _tile(spectra: xr.Variable) -> tuple[int, int]:

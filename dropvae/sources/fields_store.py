@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from dropvae.errors import DropvaeError, IncompleteError, InputError
+from dropvae.errors import DropvaeError, IncompleteError, InputError, NoSnapshots
 from dropvae.sources.protocol import Reader, Snapshot
 from dropvae.sources.reader import Field, FieldReader, Targets, overlap, reading
 from dropvae.sources.snapshots import Listed
@@ -96,7 +96,7 @@ def store_snapshots(location: str) -> list[Snapshot]:
         try:
             attributes = _json(location, "zarr.json").get("attributes", {})
         except FileNotFoundError:
-            raise InputError(
+            raise NoSnapshots(
                 "it matches no fields store of dropvae, the only input that a URL may name"
             ) from None
         if attributes.get("dropvae_store") != "fields":

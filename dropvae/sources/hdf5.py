@@ -79,7 +79,7 @@ class Hdf5Reader(FieldReader):
 
 def open_single(path: str) -> Hdf5Reader:
     """A snapshot in one file."""
-    with open_file(path) as file:
+    with open_file(path, attributes=True) as file:
         return _describe(path, file)
 
 
@@ -104,7 +104,7 @@ def read_header(path: str) -> mosaic.Header:
 
 def read_time_s(path: str) -> float:
     """The time of a file whose name does not give it."""
-    with open_file(path) as file:
+    with open_file(path, attributes=True) as file:
         for name in file.group:
             if axis_of(name) == "time" and _is_coordinate(file.group[name]):
                 units = file.group[name].attrs.get("units")

@@ -1,10 +1,13 @@
 """One HDF5 dataset's values, with h5py asked only where the bytes are."""
 
+import io
 import math
+import os
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
@@ -14,6 +17,9 @@ from dropvae.errors import IncompleteError, InputError
 from dropvae.sources import chunks
 from dropvae.sources.chunks import Box, Index, Values
 from dropvae.sources.reader import reading
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 SHUFFLE, GZIP = h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE
 OWN_PIPELINES = {(), (GZIP,), (SHUFFLE,), (SHUFFLE, GZIP)}
@@ -33,17 +39,41 @@ class OpenFile:
             raise IncompleteError(f"the variable {name} is missing") from error
 
 
+class HeapCheckingFile(io.FileIO):
+    """Checks each global heap, where text attributes lie, before HDF5 walks it.
+
+    HDF5 loops for ever on a heap with zeros in it, as a failed disk or copy leaves them. A heap is
+    "GCOL", 4 bytes and its size; then for each object 2 bytes of index, 6 more and its size.
+    """
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        start, count = self.tell(), super().readinto(buffer) or 0
+        head = bytes(memoryview(buffer)[: min(count, 16)])
+        if len(head) == 16 and head.startswith(b"GCOL\x01"):
+            at, end = start + 16, start + int.from_bytes(head[8:], "little")
+            while at + 16 <= end:
+                entry = os.pread(self.fileno(), 16, at).ljust(16, b"\0")
+                index, size = struct.unpack("<H6xQ", entry)
+                step = 16 + -(-size // 8) * 8 if index else size  # index 0 is the free space
+                if step < 16 or at + step > end:
+                    raise OSError("its text attributes are damaged")
+                at += step
+        return count
+
+
 @contextmanager
-def open_file(path: str) -> Iterator[OpenFile]:
+def open_file(path: str, *, attributes: bool = False) -> Iterator[OpenFile]:
     """Open for reading without HDF5's file lock, on which a simulation's writer would fail.
 
-    HDF5 refuses to open one file under two lock settings, unless their drivers differ. With the
-    stdio driver, the user may therefore have the same file open in this process.
+    HDF5 refuses to open one file under two lock settings, unless their drivers differ. Avoiding
+    the default driver lets the user have the same file open in this process.
+    To read ``attributes``, the slower way through a checking file object is needed.
     """
-    with reading(path), Path(path).open("rb", buffering=0) as raw:
+    with reading(path), HeapCheckingFile(path) as raw:
         if raw.read(3) == b"CDF":
             raise InputError("it is classic NetCDF; convert it with `nccopy -k nc4`")
-        with h5py.File(path, "r", driver="stdio", locking=False) as group:
+        source, driver = (raw, "fileobj") if attributes else (path, "stdio")
+        with h5py.File(source, "r", driver=driver, locking=False) as group:
             yield OpenFile(group, raw.fileno())
 
 

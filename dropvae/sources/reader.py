@@ -122,7 +122,7 @@ def reading(location: object, *, finished: bool = False) -> Iterator[None]:
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
             yield
     except InputError as error:
-        kind = damaged if isinstance(error, IncompleteError) else InputError
+        kind = damaged if isinstance(error, IncompleteError) else type(error)
         raise kind(f"{location}: {error}") from None
     except PermissionError as error:
         raise InputError(f"{location}: permission to read it is denied") from error

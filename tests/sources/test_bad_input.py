@@ -87,6 +87,15 @@ def test_a_corrupt_chunk(tmp_path, fields):
         read_all(tmp_path)
 
 
+def test_zeroed_text_attributes_on_which_hdf5_would_hang(tmp_path, fields):
+    path = pinacles.write_hdf5(tmp_path, 0, fields[0])
+    with path.open("r+b") as file:
+        file.seek(path.read_bytes().index(b"GCOL") + 200)
+        file.write(bytes(200))
+    with refused(path, "corrupt", IncompleteError):
+        read_all(tmp_path)
+
+
 @pytest.mark.parametrize("name", ["ff1i33", "w"])
 @pytest.mark.parametrize("compression", ["gzip", "lzf", None])
 def test_storage_that_was_never_written(tmp_path, fields, name, compression):

@@ -93,12 +93,14 @@ def test_lazy_data_is_computed_only_by_read_and_without_the_users_scheduler(data
     assert reader.tile == (4, 6)
 
 
-def test_a_dataset_persisted_on_a_cluster_is_read_by_its_workers(dataset):
-    with Client(n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
-        persisted = dataset.chunk(time=5, bin=2).persist()
-        snapshot = dataset_snapshots(persisted)[7]
-        spectra, _ = client.submit(lambda s: s.open().read(ALL, ALL), snapshot).result()
-    np.testing.assert_array_equal(spectra, DSD[7].astype(np.float32))
+def test_a_worker_reads_lazy_data_but_not_persisted_data(dataset):
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, protocol="tcp://", host="127.0.0.1", **options) as client:
+        lazy = dataset.chunk(time=5, bin=2)
+        task = client.submit(lambda s: s.open().read(ALL, ALL), dataset_snapshots(lazy)[7])
+        np.testing.assert_array_equal(task.result(60)[0], DSD[7].astype(np.float32))
+        with pytest.raises(InputError, match="persisted on a cluster"):
+            dataset_snapshots(lazy.persist())
 
 
 def test_a_chunk_rewritten_in_a_zarr_store_changes_the_fingerprint(dataset, tmp_path):

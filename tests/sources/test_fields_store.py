@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 from dropvae.bins import Bins
-from dropvae.errors import IncompleteError, InputError
+from dropvae.errors import IncompleteError, InputError, NoSnapshots
 from dropvae.files import digest
 from dropvae.sources.dataset import dataset_snapshots
 from dropvae.sources.discover import find_snapshots
@@ -30,7 +30,8 @@ def add(store, time_s, dsd, variables):
         x, y = LAYOUT.blocks.slices(block)
         state = {name: values[x, y] for name, values in variables.items()}
         digests.append(write_fields(LAYOUT, folder, block, dsd[:, x, y], state))
-    store.commit([Staged(Record(time_s, "test", "", digest(digests), tuple(variables)), folder)])
+    record = Record(time_s, "test", "", digest=digest(digests), variables=tuple(variables))
+    store.commit([Staged(record, folder)])
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def test_a_store_behind_an_fsspec_url(store, stored, tmp_path):
     url = f"memory://{tmp_path.name}/run.zarr"
     fsspec.filesystem("memory").put(str(store.path), url, recursive=True)
     assert_holds(open_only(url), *stored)
-    with pytest.raises(InputError, match="absent: it matches no fields store"):
+    with pytest.raises(NoSnapshots, match="absent: it matches no fields store"):
         find_snapshots([f"{url}/absent"])
 
 
