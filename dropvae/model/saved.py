@@ -32,7 +32,7 @@ class Model:
     """A β-VAE of droplet spectra on one bin grid."""
 
     bins: Bins
-    encoder: Layers  # features -> posterior mean less its anchor, then log standard deviation
+    encoder: Layers  # features -> posterior mean less its anchor, then logit of its spread
     decoder: Layers  # latents -> logits of the spectrum
     anchors: np.ndarray  # (bin, latent); see colours.py. Zero for a model without anchors.
     activation: Activation
@@ -59,13 +59,15 @@ class Model:
         Empty spectra, and those that hold NaN or infinity, give NaN. Negative masses count as
         zero. ``bins``, or an xarray ``diameter`` coordinate, must be the model's grid.
         """
-        return self.posterior(dsd, bins)[0]
+        masses, count = self._checked(dsd, bins), self.latents
+        return _over_last_axis(lambda x: self._posterior_of_masses(x)[:, :count], masses, count)
 
     def posterior(self, dsd: ArrayLike, bins: Bins | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The posterior's mean and standard deviation, for the input of ``encode``."""
         masses = self._checked(dsd, bins)
         both = _over_last_axis(self._posterior_of_masses, masses, 2 * self.latents)
-        return np.ascontiguousarray(both[..., : self.latents]), np.exp(both[..., self.latents :])
+        mean, logit = np.split(both, 2, axis=-1)
+        return mean.copy(), np.exp(np.minimum(logit, 0)) / (1 + np.exp(-np.abs(logit)))
 
     def encode_unit(self, spectrum: np.ndarray) -> np.ndarray:
         """``encode`` without its checks, for non-negative (cell, bin) rows that sum to 1."""

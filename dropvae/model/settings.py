@@ -24,15 +24,16 @@ class TrainSettings(Settings):
     steps: int | None = Field(None, ge=1, le=10**9)
     seed: int = Field(0, ge=0, lt=2**32)
     batch: int | None = Field(None, ge=1, le=2**22)  # cells a step, over all devices
-    beta: float = Field(2e-5, ge=0)
+    beta: float = Field(1e-5, ge=0)
     anchor: float = Field(3e-4, ge=0)  # pull of the latents towards their colours; 0: none
+    mixing: float = Field(0.15, ge=0, le=1)  # share of training cells mixed with a second one
     latents: int = Field(3, ge=1, le=32)
-    encoder: Widths = (96, 96, 96)
-    decoder: Widths = (96, 96, 96)
+    encoder: Widths = (64, 64, 64, 64)
+    decoder: Widths = (64, 64, 64, 64)
     activation: Activation = "silu"
     features: Literal["sqrt", "linear"] = "sqrt"
     optimiser: Literal["whitened", "adam"] = "whitened"
-    learning_rate: float = Field(3e-3, gt=0)
+    learning_rate: float | None = Field(None, gt=0)
     schedule: Literal["decay", "constant"] = "decay"
     window: int = Field(2**22, ge=16, le=2**28)  # cells held on each device
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

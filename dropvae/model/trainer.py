@@ -40,6 +40,7 @@ class Plan:
     round_steps: int
     seed: int = 0
     noise: int = 0  # standard normal numbers for each row
+    draws: int = 1  # independent rows that the loss gets side by side, as one wider row
     validate_rounds: int = 1  # rounds from one validation to the next
     patience: int | None = None  # stop after this many validations without gain; keep the best
     window: int = 2**22  # rows
@@ -179,15 +180,16 @@ def _round(loss: Loss, optimiser: optax.GradientTransformation, plan: Plan) -> C
         def step(number: jax.Array, loop: Tree) -> Tree:
             (params, moments), totals = loop
             key = jax.random.fold_in(jax.random.key(np.uint32(plan.seed)), number)
-            bits = mine(jax.random.bits(key, (plan.batch, 1 + plan.noise), jnp.uint32))
-            rows = window[bits[:, 0] % len(window)]
-            noise = jax.scipy.special.ndtri(((bits[:, 1:] >> 9) + 0.5) / 2**23)
+            bits = mine(jax.random.bits(key, (plan.batch, plan.draws + plan.noise), jnp.uint32))
+            rows = window[bits[:, : plan.draws] % len(window)].reshape(share, -1)
+            noise = jax.scipy.special.ndtri(((bits[:, plan.draws :] >> 9) + 0.5) / 2**23)
             gradient, terms = _sum_devices(jax.grad(objective, has_aux=True)(params, rows, noise))
             updates, moments = optimiser.update(gradient, moments, params)
             totals = jax.tree.map(jnp.add, totals, terms)
             return (optax.apply_updates(params, updates), moments), totals
 
-        names = jax.eval_shape(loss, carry[0], window[:1], jnp.zeros((1, plan.noise)))
+        row, noise = jnp.tile(window[:1], plan.draws), jnp.zeros((1, plan.noise))
+        names = jax.eval_shape(loss, carry[0], row, noise)
         totals = dict.fromkeys(names, jnp.float32(0))
         # Unlike a scan, this needs no second compilation for a short last round.
         carry, totals = jax.lax.fori_loop(first, last, step, (carry, totals))

@@ -29,6 +29,8 @@ from dropvae.version import __version__
 SAMPLE_CELLS, SAMPLE_PIECES = 2**17, 256  # for the final validation error
 CURVE_CELLS, CURVE_POINTS = 2**13, 40  # for the history
 INITIAL_LOG_STD = -4.0
+# Glorot weights suit inputs of unit variance; spectra and their changes are much smaller.
+INPUT_GAIN, GAIN = 5.0, 1.3
 
 
 def kl_divergence(mean: jax.Array, log_std: jax.Array) -> jax.Array:
@@ -49,7 +51,8 @@ def vae_loss(
     decoder = network((*settings.decoder, spectrum.shape[1]))
     features = jnp.sqrt(spectrum) if settings.features == "sqrt" else spectrum
     both = jnp.asarray(encoder.apply({"params": params["encoder"]}, features))
-    drift, log_std = jnp.split(both, 2, axis=1)
+    drift, logit = jnp.split(both, 2, axis=1)
+    log_std = jax.nn.log_sigmoid(logit)  # no wider than the prior, so it cannot overflow
     mean = jnp.matmul(spectrum, anchors, precision="float32") + drift
     logits = decoder.apply({"params": params["decoder"]}, mean + jnp.exp(log_std) * noise)
     error = jnp.square(spectrum - jax.nn.softmax(jnp.asarray(logits))).sum(axis=1)
@@ -58,15 +61,38 @@ def vae_loss(
     return {"loss": loss, "training_error": error, "kl": kl}
 
 
+def mix_spectra(first: jax.Array, second: jax.Array, noise: jax.Array, share: float) -> jax.Array:
+    """Replace a share of (cell, bin) spectra by a blend with up to half of a second one.
+
+    Turbulence blends cells like this. The rare two-peaked spectra that result carry much of
+    the error on unseen snapshots. ``noise`` is a standard normal (cell, 1).
+    """
+    depth = jnp.maximum(1 - jax.scipy.special.ndtr(noise) / share, 0)  # uniform in the chosen
+    return first + 0.5 * depth**2 * (second - first)
+
+
+def _batch_loss(
+    settings: TrainSettings, anchors: np.ndarray, params: Tree, rows: jax.Array, noise: jax.Array
+) -> dict[str, jax.Array]:
+    if settings.mixing:
+        first, second = jnp.split(rows, 2, axis=1)
+        rows = mix_spectra(first, second, noise[:, -1:], settings.mixing)
+    return vae_loss(settings, anchors, params, rows, noise[:, : settings.latents])
+
+
 def resolve(settings: TrainSettings, cells: int, platform: str) -> TrainSettings:
     """Fill in what the settings leave to the data and the device."""
-    cpu = platform == "cpu"
-    batch = settings.batch or (512 if cpu else int(np.clip(cells // 16, 512, 2**17)))
-    automatic = "float32" if cpu else "bfloat16"
+    gpu = platform != "cpu"
+    # A GPU needs a large batch to be busy, but small data gains nothing from one.
+    batch = settings.batch or (2 ** int(np.clip(np.log2(cells / 128), 9, 17)) if gpu else 512)
+    steps = settings.steps or max(300, min(cells // 3, 20_000, 1_500_000_000 // batch))
+    rate = float(np.clip(2e-3 * (6000 / steps) ** 0.3, 1e-3, 4e-3))
+    automatic = "bfloat16" if gpu and batch >= 2**13 else "float32"
     return settings.model_copy(
         update={
             "batch": batch,
-            "steps": settings.steps or int(np.clip(cells // 4, 300, 12_000)),
+            "steps": steps,
+            "learning_rate": settings.learning_rate or round(rate, 5),
             "precision": automatic if settings.precision == "auto" else settings.precision,
             "anchor": settings.anchor if settings.latents == 3 else 0.0,
         }
@@ -78,6 +104,9 @@ def initial_params(settings: TrainSettings, bins: int) -> Tree:
     rng = np.random.default_rng(settings.seed)
     encoder = initial_layers(rng, (bins, *settings.encoder, 2 * settings.latents))
     decoder = initial_layers(rng, (settings.latents, *settings.decoder, bins))
+    for layers in encoder, decoder:
+        for i, layer in enumerate(layers.values()):
+            layer["kernel"] *= GAIN if i else GAIN * INPUT_GAIN
     last = encoder[f"Dense_{len(settings.encoder)}"]
     last["bias"][settings.latents :] = INITIAL_LOG_STD
     if settings.anchor:
@@ -85,12 +114,14 @@ def initial_params(settings: TrainSettings, bins: int) -> Tree:
     return {"encoder": encoder, "decoder": decoder}
 
 
-def make_optimiser(settings: TrainSettings, steps: int) -> optax.GradientTransformation:
+def make_optimiser(settings: TrainSettings) -> optax.GradientTransformation:
+    steps, peak = settings.steps, settings.learning_rate
+    assert steps and peak, "resolve() sets them"
     warm_up = min(100, steps // 10) + 1
 
     def rate(step: jax.Array) -> jax.Array:
         share = jnp.minimum((step + 1) / warm_up, 1) * (1 - step / steps)
-        return settings.learning_rate * (share if settings.schedule == "decay" else jnp.ones(()))
+        return peak * (share if settings.schedule == "decay" else jnp.ones(()))
 
     direction = scale_by_whitening() if settings.optimiser == "whitened" else optax.scale_by_adam()
     return optax.chain(direction, optax.scale_by_learning_rate(rate))
@@ -141,9 +172,9 @@ def train_vae(
             shown = state.step
 
         result = fit(
-            partial(vae_loss, settings, anchors),
+            partial(_batch_loss, settings, anchors),
             initial_params(settings, len(bins)),
-            make_optimiser(settings, plan.steps),
+            make_optimiser(settings),
             training,
             plan,
             columns=len(bins),
@@ -182,7 +213,8 @@ def _plan(settings: TrainSettings, platform: str) -> Plan:
         batch=batch,
         round_steps=round_steps,
         seed=settings.seed,
-        noise=settings.latents,
+        noise=settings.latents + 1,
+        draws=2 if settings.mixing else 1,
         validate_rounds=max(1, steps // round_steps // CURVE_POINTS),
         window=settings.window,
         platform=platform,
