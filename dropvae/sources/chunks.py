@@ -152,7 +152,7 @@ def blosc_file(descriptor: int, dtype: np.dtype, count: int) -> Values:
     if flags & BLOSC_STORED:
         return stored(descriptor, begin, dtype)
     starts = np.frombuffer(_read(descriptor, begin, 4 * -(-total // block)), "<i4")
-    edges = np.append(np.sort(starts), length)  # Blosc's threads write blocks in any order
+    edges = np.sort([*starts.tolist(), length])  # Blosc's threads write blocks in any order
     if edges[0] < begin or edges[-2] >= length:
         raise IncompleteError("a compressed chunk is corrupt")
 

@@ -48,7 +48,7 @@ def in_mm(dataset):
         lambda d: d.chunk(time=3, bin=2, x=3, z=7),
         lambda d: d.isel(z=slice(None, None, -1), time=slice(None, None, -1)),
         lambda d: d.assign_coords(time=np.arange(10) * np.timedelta64(1, "m")),
-        lambda d: d.assign_coords(time=np.datetime64("2020-03-01T00:00") + np.arange(10)),
+        lambda d: d.assign_coords(time=np.datetime64("2020-03-01") + np.arange(10).astype("m8[m]")),
         lambda d: d.assign_coords(time=("time", np.arange(10), {"units": "minutes"})),
         in_km,
         in_mm,
