@@ -11,6 +11,7 @@ import click
 from dropvae.aircraft.commands import COMMANDS as AIRCRAFT_COMMANDS
 from dropvae.errors import DropvaeError, Interrupted
 from dropvae.options import config_command
+from dropvae.submit import COMMAND as SUBMIT_COMMAND
 from dropvae.version import __version__
 
 _STAGES = {
@@ -104,6 +105,9 @@ def status(config: Path, overrides: tuple[str, ...], as_json: bool) -> None:
 
     found = Study(config, overrides).status()
     click.echo(json.dumps(found.as_dict(), indent=1) if as_json else found)
+
+
+cli.add_command(SUBMIT_COMMAND)
 
 
 @cli.command()

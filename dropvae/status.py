@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any
 
+from dropvae.cluster.chain import job_status
 from dropvae.config import STAGES, Config
 from dropvae.errors import InputError
 from dropvae.progress import counted
@@ -43,6 +44,7 @@ class Status:
     stages: dict[str, StageStatus]
     runs: dict[str, dict[str, int]]
     holder: str
+    jobs: list[dict[str, str]]  # the latest chain of Slurm jobs
 
     @property
     def stale(self) -> list[str]:
@@ -59,11 +61,13 @@ class Status:
         for name, stage in self.stages.items():
             reasons = ("\n" + " " * 18).join(stage.reasons)
             lines.append(f"{name:<9}{stage.state:<9}{reasons}".rstrip())
+        lines += [f"job {j['id']} ({j['step']}) {j['state']}: {_about(j)}" for j in self.jobs]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         rows = [(name, "", _describe(counts)) for name, counts in self.runs.items()]
         rows += [(name, s.state, "; ".join(s.reasons)) for name, s in self.stages.items()]
+        rows += [(f"job {j['id']} ({j['step']})", j["state"], _about(j)) for j in self.jobs]
         cell = '<td style="text-align: left">{}</td>'
         body = "".join(
             f"<tr>{''.join(cell.format(html.escape(text)) for text in row)}</tr>" for row in rows
@@ -108,7 +112,7 @@ def find_status(config: Config, backlogs: Sequence[Backlog], training: Training)
     for before, name in pairwise(STAGES[1:]):
         if stages[before].stale and not stages[name].stale:
             stages[name].stale.append(f"to be checked after {before}")
-    return Status(str(config.output), stages, runs, holder(config.output))
+    return Status(str(config.output), stages, runs, holder(config.output), job_status(output.root))
 
 
 def _add_backlog(
@@ -133,6 +137,10 @@ def _add_backlog(
         stages[name].stale.append(f"{backlog.run}: {counted(count, 'snapshot')}: {why}")
     if why := backlog.error or backlog.refusal:
         stages["extract"].failed.append(f"{backlog.run}: {why}")
+
+
+def _about(job: dict[str, str]) -> str:
+    return "; ".join(filter(None, [job["detail"], f"log {job['log']}"]))
 
 
 def _describe(counts: dict[str, int]) -> str:

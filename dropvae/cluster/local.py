@@ -1,6 +1,8 @@
-"""A Dask cluster on this machine that only this machine can reach."""
+"""A Dask cluster of our own: workers on this machine, and those of any Slurm jobs."""
 
 import logging
+import os
+import socket
 import sys
 import warnings
 from collections.abc import Iterator
@@ -13,35 +15,55 @@ from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
 from dropvae.cluster.settings import ClusterSettings
+from dropvae.errors import DropvaeError
 
 WORKER_BYTES = 2**30
+LOOPBACK = "127.0.0.1"
+_WORKER_CONFIG = {
+    "distributed.worker.multiprocessing-method": "spawn",
+    "distributed.worker.profile.enabled": False,
+    # Dask has glibc return freed memory at once, so each buffer would be faulted in anew.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 128 * 2**20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
+    "distributed.nanny.environ.JAX_PLATFORMS": "cpu",
+}
 
 
 @contextmanager
 def local_client(settings: ClusterSettings) -> Iterator[Client]:
-    workers = settings.workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES - 2))
-    config = {
-        "distributed.worker.multiprocessing-method": "spawn",
-        "distributed.worker.profile.enabled": False,
-        # Dask has glibc return freed memory at once, so each buffer would be faulted in anew.
-        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 128 * 2**20,
-        "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
-    }
-    with dask.config.set(config), _main_not_rerun():
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"Port \d+ is already in use")
-            cluster = LocalCluster(
+    """Without jobs, only this machine can reach it. HTTP is served on loopback in any case."""
+    # Not every Slurm confines a job to its cores.
+    cores = min(CPU_COUNT, int(os.environ.get("SLURM_CPUS_ON_NODE", CPU_COUNT)))
+    workers = settings.workers or max(1, min(cores, MEMORY_LIMIT // WORKER_BYTES - 2))
+    with dask.config.set(_WORKER_CONFIG), _main_not_rerun(), _start(settings, workers) as cluster:
+        if settings.jobs:
+            from dropvae.cluster.workers import add_worker_jobs
+
+            add_worker_jobs(cluster, settings, workers, _WORKER_CONFIG)
+        with Client(cluster, set_as_default=False) as client:
+            yield client
+
+
+def _start(settings: ClusterSettings, workers: int) -> LocalCluster:
+    interface = settings.interface if settings.jobs else None
+    host = socket.gethostname() if settings.jobs else LOOPBACK
+    tls = bool(settings.jobs) if settings.tls is None else settings.tls
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Port \d+ is already in use")
+        try:
+            return LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
                 memory_limit=0,  # tasks bound their own memory and return next to nothing
-                host="127.0.0.1",
-                dashboard_address=f"127.0.0.1:{settings.dashboard_port}",
-                worker_dashboard_address="127.0.0.1:0",
+                host=None if interface else host,
+                interface=interface,
+                security=tls or None,  # True makes temporary credentials
+                dashboard_address=f"{LOOPBACK}:{settings.dashboard_port}",
+                worker_dashboard_address=f"{LOOPBACK}:0",
                 silence_logs=logging.CRITICAL,
-                env={"JAX_PLATFORMS": "cpu"},
             )
-        with cluster, Client(cluster, set_as_default=False) as client:
-            yield client
+        except RuntimeError as error:
+            raise DropvaeError(f"Dask on {interface or host}: {error}") from error
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Runs tasks on Dask, starting a cluster only when there is a task to run."""
 
 import getpass
+import os
 import secrets
+import shlex
 import socket
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -43,7 +45,7 @@ class Pool:
     def start(self) -> "Client":
         if self._client is None:
             self._client = self._connect()
-            _announce(self._client.dashboard_link)
+            _announce(self._client, self.settings)
         return self._client
 
     def map(
@@ -119,8 +121,16 @@ def _result(name: str, future: Any) -> Any:
     return result
 
 
-def _announce(link: str) -> None:
-    if link:
-        port, login = urlsplit(link).port, f"{getpass.getuser()}@{socket.gethostname()}"
-        tunnel = f"ssh -N -L {port}:127.0.0.1:{port} {login}"
-        log.info(f"Dask dashboard: {link}" + (f" (from afar: {tunnel})" if port else ""))
+def _announce(client: "Client", settings: ClusterSettings) -> None:
+    from distributed.utils import format_dashboard_link
+
+    port = client.scheduler_info()["services"].get("dashboard")
+    if port is None:
+        return
+    # Our own dashboard is on loopback, wherever its scheduler listens.
+    host = urlsplit(client.scheduler.address).hostname if settings.scheduler else "127.0.0.1"
+    user, here = getpass.getuser(), socket.gethostname()
+    login = settings.login or os.environ.get("SLURM_SUBMIT_HOST", here)
+    jump = ["-J", f"{user}@{login}"] if login != here else []
+    tunnel = shlex.join(["ssh", "-N", "-L", f"{port}:{host}:{port}", *jump, f"{user}@{here}"])
+    log.info(f"Dask dashboard: {format_dashboard_link(host, port)} (from afar: {tunnel})")
