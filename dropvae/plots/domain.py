@@ -67,6 +67,8 @@ def frame_of(projection: Projection, *, ticks: int = 8) -> Frame:
         for km in marks_km:
             mark = {name: km * 1000}
             lines += [[at(far, **mark), at(far, **mark, **corners[n])] for n in (1, 3)]
+        if name == "y":  # where it meets x, their two numbers would read as one
+            marks_km = [km for km in marks_km if abs(km - near[1] / 1000) > 0.04 * (high - low)]
         normal = np.array([along[1], -along[0]]) / np.hypot(*along)
         rulers.append(
             Ruler(
