@@ -67,7 +67,6 @@ def summarise(
         mask.add(cells.index)
         columns = cells.carried | {NUMBER: np.arange(hues.sum() - len(cells), hues.sum())}
         reservoir.add(Sample(latent, cells.spectrum, cells.mass, cells.index, ones, columns))
-        del cells, columns  # or two blocks are in memory while the next is read
     sample = reservoir.sample()
     columns = sample.columns | {EDGE_DISTANCE: mask.distance_m(sample.index)}
     return Summary(time_s, grid, hues, sums, replace(sample, columns=columns))

@@ -20,11 +20,13 @@ from dropvae.plots.views import Views
 from dropvae.plots.volume import Volume
 from dropvae.progress import progress
 from dropvae.stages.pieces import held_out
+from dropvae.store.cells import CHUNK_CELLS
 from dropvae.store.latents import EncodedSnapshot
 from dropvae.store.output import Output
 
 FORMAT = 1  # part of each file's name: raise it when what a summary holds changes
 FOLDER = "summaries"
+PIECE_CHUNKS = 32
 _SAMPLE_ARRAYS = ("latent", "spectrum", "mass", "index", "weight")
 
 
@@ -73,21 +75,33 @@ class Reduced:
             return {key.partition("/")[2]: file.get_tensor(key) for key in keys}
 
 
+def _pieces(snapshot: EncodedSnapshot) -> Iterator[tuple[Cells, np.ndarray]]:
+    """Cells and their latents in parts of blocks: an overcast block's spectra are 256 MB."""
+    stored, names = snapshot.cells, snapshot.cells.record.variables
+    # An empty piece first, so that a clear snapshot's summary is like any other.
+    none = np.empty((0, 3), np.float32)
+    spectrum = np.empty((0, len(stored.layout.bins)), np.float32)
+    yield Cells(spectrum, none[:, 0], none.astype(np.int32), dict.fromkeys(names, none[:, 0])), none
+    for block in stored.cloudy_blocks:
+        index, scalars = stored.index(block), stored.scalars(block, ("mass", *names))
+        latent, chunks = snapshot.latent(block, index), range(stored.chunks(block))
+        for first in chunks[::PIECE_CHUNKS]:
+            spectra = stored.spectra(block, chunks[first : first + PIECE_CHUNKS])
+            rows = slice(first * CHUNK_CELLS, (first + PIECE_CHUNKS) * CHUNK_CELLS)
+            mass, *carried = scalars[:, rows]
+            named = dict(zip(names, carried, strict=True))
+            yield Cells(np.concatenate(list(spectra)), mass, index[rows], named), latent[rows]
+
+
 def reduce_snapshot(snapshot: EncodedSnapshot, colours: ColourScale, path: Path) -> None:
     grid, bins = snapshot.cells.layout.grid, snapshot.cells.layout.bins
     volume = Volume(grid)
 
     def blocks() -> Iterator[tuple[Cells, np.ndarray, np.ndarray]]:
-        # An empty block first, so that a clear snapshot's summary is like any other.
-        nothing = np.empty((0, 3), np.float32)
-        carried = dict.fromkeys(snapshot.cells.record.variables, nothing[:, 0])
-        spectrum = np.empty((0, len(bins)), np.float32)
-        yield Cells(spectrum, nothing[:, 0], nothing.astype(np.int32), carried), nothing, nothing
-        for cells, latent in snapshot.blocks():
+        for cells, latent in _pieces(snapshot):
             rgb = colours.rgb(latent)
             volume.add(cells.index, rgb)
             yield cells, latent, rgb
-            del cells
 
     summary = summarise(blocks(), snapshot.time_s, grid, bins)
     views = Views.of(volume, snapshot.time_s, summary.rainiest_y_m(bins))

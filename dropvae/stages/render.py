@@ -36,11 +36,10 @@ def render(output: Output, runs: Sequence[str], settings: RenderSettings, pool: 
     numbers = study_numbers(findings, model, drivers, runs)
     numbers["render"] = settings.model_dump(mode="json")
     for name, layout in layouts.items():
-        thresholds = {r.snapshot.cells.record.threshold for r in reduced[name]}
         numbers["runs"][name] |= {
             "grid": str(layout.grid),
             "sources": list(layout.locations),
-            "cloud_threshold": max(thresholds),
+            "cloud_threshold": reduced[name][-1].snapshot.cells.record.threshold,
         }
 
     tables = {f"run_{name}": run.series for name, run in findings.runs.items()} | drivers
