@@ -76,11 +76,13 @@ class Submission:
 
     def _dask_script(self, step: str, start: str) -> str:
         slurm, cluster = self._config.slurm, self._config.cluster
-        settings: dict[str, object] = {"cluster.workers": cluster.workers or slurm.cores}
-        settings["cluster.login"] = cluster.login or socket.gethostname()
+        settings = [
+            f"cluster.workers={cluster.workers or slurm.cores}",
+            f'cluster.login="{cluster.login or socket.gethostname()}"',
+        ]
         if slurm.nodes > 1:
-            settings["cluster.jobs"] = slurm.nodes - 1
-            settings["cluster.job_script"] = str(self.chain.script(WORKER))
+            script = json.dumps(str(self.chain.script(WORKER)), ensure_ascii=False)  # also TOML
+            settings += [f"cluster.jobs={slurm.nodes - 1}", f"cluster.job_script={script}"]
         return self._script(step, slurm, [], self._command(step, start, settings))
 
     def _training_script(self) -> str:
@@ -89,18 +91,17 @@ class Submission:
         if gpus and device == "cpu":
             raise ConfigError(f'slurm.gpus is {gpus}, but train.device is "cpu"')
         # One task a node, which sees all of that node's GPUs; pmap spreads the work over them.
-        options = [f"--nodes={slurm.nodes}"]
-        options += [f"--gres=gpu:{f'{slurm.gpu_type}:' * bool(slurm.gpu_type)}{gpus}"] * bool(gpus)
+        kind = f"gpu:{slurm.gpu_type}" if slurm.gpu_type else "gpu"
+        options = [f"--gres={kind}:{gpus}"] if gpus else []
         # Some versions of srun do not take the cores from the job.
         srun = ["srun", f"--cpus-per-task={slurm.cores}", "--kill-on-bad-exit=0", "--wait=60"]
-        command = self._command("train", "train", {"train.device": "gpu"} if gpus else {})
+        command = self._command("train", "train", ["train.device=gpu"] if gpus else [])
         return self._script("train", slurm, options, [srun, *command])
 
-    def _command(self, stop: str, start: str, settings: dict[str, object]) -> list[list[str]]:
+    def _command(self, stop: str, start: str, settings: list[str]) -> list[list[str]]:
         """The words of a dropvae command, line by line."""
-        ours = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
         first = [*self._python("dropvae"), stop, str(self._path), "--from", start]
-        return [first, *(["--set", override] for override in [*self._overrides, *ours])]
+        return [first, *(["--set", override] for override in [*self._overrides, *settings])]
 
     def _python(self, module: str) -> list[str]:
         # Without -P, a file beside the config could pass for a package.
@@ -127,7 +128,7 @@ class Submission:
             "account": slurm.account,
             "partition": slurm.partition,
             "time": f"{slurm.time // 60:02}:{slurm.time % 60:02}:00",
-            "nodes": None if step == "train" else 1,
+            "nodes": slurm.nodes if step == "train" else 1,
             "ntasks-per-node": 1,
             "cpus-per-task": slurm.cores,
             "mem": slurm.memory,

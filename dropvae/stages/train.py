@@ -115,12 +115,12 @@ class Training:
         )
 
     def _train(self, why: str, bins: Bins, pool: Pool, writer: bool) -> None:
-        from dropvae.model.vae import train_vae
-
         training, validation, firsts = split(self.study)
         cells = counted(sum(rows.stop - rows.start for rows in training), "cell")
         action = "retraining, and then re-encoding," if self.model else "training"
         log.info(f"train: {why}; {action} on {cells}")
+        from dropvae.model.vae import train_vae
+
         checkpoint = self.output.model / "checkpoint.safetensors"
         self.output.model.mkdir(exist_ok=True)
         model = train_vae(

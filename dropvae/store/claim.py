@@ -57,7 +57,14 @@ def mark_folder(root: Path, kind: str) -> None:
 
 
 def holder(root: Path) -> str:
-    """Who holds the folder, or held it when they were killed; empty if nobody."""
+    """Who seems to hold the folder, going by this host's clock; empty if nobody."""
+    with suppress(FileNotFoundError):
+        if time.time() - (root / ".holder").stat().st_mtime < SILENCE_S:
+            return _last_holder(root)
+    return ""
+
+
+def _last_holder(root: Path) -> str:
     return _read(root / ".holder").partition("\n")[0]
 
 
@@ -81,7 +88,7 @@ def claim(root: Path, kind: str) -> Iterator[None]:
                 raise
             locked = False
         if path.exists():
-            if not (locked and f" on {host} (" in holder(root)) and _is_beating(path):
+            if not (locked and f" on {host} (" in _last_holder(root)) and _is_beating(path):
                 raise _busy(root)
             path.unlink(missing_ok=True)
             for litter in list(root.rglob(f".*{PARTIAL}*")):
@@ -140,4 +147,4 @@ def _read(path: Path) -> str:
 
 
 def _busy(root: Path) -> OutputBusy:
-    return OutputBusy(f"{root} is in use by {holder(root) or 'another process'}")
+    return OutputBusy(f"{root} is in use by {_last_holder(root) or 'another process'}")

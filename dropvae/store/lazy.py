@@ -19,7 +19,7 @@ def open_store(store: Series) -> xr.Dataset:
 
 def open_fields(store: Series) -> xr.Dataset:
     fields = open_store(store)
-    for name, units in store.layout.units.items():
+    for name, units in _held(store).items():
         variable = fields["state"].sel(variable=name, drop=True)
         fields[name] = variable.drop_attrs(deep=False).assign_attrs(cf_attributes(name, units))
     return fields.drop_vars(["state", "variable"], errors="ignore")
@@ -51,13 +51,19 @@ def open_cells(store: CellStore) -> xr.Dataset:
     variables = {
         "spectrum": xr.Variable(("cell", "bin"), spectrum, padded["spectrum"].attrs),
         "mass": column("mass", {"long_name": "summed bins", "units": "kg kg-1"}),
-    } | {name: column(name, cf_attributes(name, u)) for name, u in store.layout.units.items()}
+    } | {name: column(name, cf_attributes(name, u)) for name, u in _held(store).items()}
     coordinates = (
         {name: padded[name].variable.compute() for name in ("bin", "diameter")}
         | {name: column(name, padded[name].attrs, np.float64) for name in ("time", *"xyz")}
         | {name: column(name, {"long_name": "grid index"}, np.int32) for name in POSITION}
     )
     return xr.Dataset(variables, coordinates, padded.attrs)
+
+
+def _held(store: Series) -> dict[str, str]:
+    """The units of the variables that some snapshot has."""
+    names = {name for record in store.records for name in record.variables}
+    return {name: units for name, units in store.layout.units.items() if name in names}
 
 
 class _Read:

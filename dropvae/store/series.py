@@ -212,7 +212,7 @@ class Series:
     def _carry_out(self) -> None:
         plan, kept = self._ledger["plan"], self.records
         if not plan["parked"]:
-            self._publish(kept)
+            self._publish(kept, shortening=True)
             self._vacate(len(kept), plan["leaving"])
             self._note(kept, plan | {"parked": True})
         for array in self.arrays():
@@ -250,7 +250,7 @@ class Series:
         flush(self._ledger_path.parent)
         self._ledger, self.records = ledger, records
 
-    def _publish(self, records: Sequence[Record]) -> None:
+    def _publish(self, records: Sequence[Record], *, shortening: bool = False) -> None:
         """Show these snapshots to Zarr readers. The root's metadata, written last, decides."""
         times = np.array([record.time_s for record in records], dtype=np.float64)
         time = Small("time", ("time",), times, {"long_name": "simulated time", "units": "s"})
@@ -258,7 +258,8 @@ class Series:
         files = {}
         for small in (time, *self.coordinates(records)):
             metadata[small.name] = small.metadata()
-            files |= {f"{small.name}/{name}": data for name, data in small.files()}
+            if not shortening:  # until the root is replaced, readers need the longer coordinates
+                files |= {f"{small.name}/{name}": data for name, data in small.files()}
         files |= {f"{name}/zarr.json": _json(entry) for name, entry in metadata.items()}
         attributes = {
             "Conventions": "CF-1.11",

@@ -1,0 +1,105 @@
+"""Rechunk and extract: beside the xarray recipe, beside bare inflating, and on more workers."""
+
+import shutil
+from pathlib import Path
+
+import deflate
+import h5py
+
+from benchmarks.inputs import BINS, VARIABLES, Case, write_case
+from benchmarks.measure import Bench, peak_gb, process_seconds, row, seconds, write_config
+from dropvae import Study
+from dropvae.cluster.pool import Pool
+from dropvae.cluster.settings import ClusterSettings
+
+
+def paper_case(bench: Bench) -> Case:
+    return Case("hdf5", bench.side, snapshots=2)
+
+
+def beside_recipe(bench: Bench, case: Case, target: str) -> None:
+    run = write_case(case, bench.folder)
+    _warm(run)
+    theirs = process_seconds(
+        "benchmarks.recipes", case.layout, run, bench.fresh("out"), bench.workers
+    )
+    _warm(run)
+    ours = process_seconds("dropvae", "extract", write_config(bench, run, bench.fresh("out")))
+    records = Study(bench.folder / "study.toml").output.cells("a").records
+    cloudy = sum(record.cloudy_cells for record in records) / case.cells
+    size = sum(path.stat().st_size for path in run.rglob("*")) / case.cells
+    work = f"Rechunk + extract: {case} ({cloudy:.1%} cloudy, {size:.0f} B a cell)"
+    row(work, f"{ours:.1f} s", f"xarray {theirs:.1f} s", f"{theirs / ours:.1f}×", target)
+    bench.fresh("out")
+    if not bench.keep and case != paper_case(bench):
+        shutil.rmtree(run)
+
+
+def gzip(bench: Bench) -> None:
+    beside_recipe(bench, paper_case(bench), "≥ 4×")
+
+
+def layouts(bench: Bench) -> None:
+    tiles = {"hdf5_tiles": 160, "netcdf_tiles": 80, "stacked_netcdf": 160, "pinacles_zarr": 80}
+    for layout, tile in tiles.items():
+        beside_recipe(bench, Case(layout, bench.side, tile=tile), "≥ 3×")
+
+
+def ranks(bench: Bench) -> None:
+    beside_recipe(bench, Case("netcdf_tiles", bench.side, tile=20), "≥ 3×")
+
+
+def skies(bench: Bench) -> None:
+    beside_recipe(bench, Case("hdf5", 40, snapshots=10, tile=40), "–")
+    for sky in ("clear", "overcast"):
+        beside_recipe(bench, Case("hdf5", bench.side, sky=sky), "–")
+
+
+def limits(bench: Bench) -> None:
+    """On a running cluster: the distance from bare inflating, scaling, and memory."""
+    case = paper_case(bench)
+    run = write_case(case, bench.folder)
+    times = {}
+    for workers in sorted({1, bench.workers}):
+        with Pool(ClusterSettings(workers=workers)) as pool:
+            client = pool.start()
+            _warm(run)
+            study = Study({"output": bench.fresh("out"), "runs": {"a": run}})
+            times[workers] = seconds(study.extract, client)
+            memory = max(client.run(peak_gb).values())
+            if workers == bench.workers:
+                _warm(run)
+                tasks = [(path, name) for path in run.glob("fields/*") for name in BINS + VARIABLES]
+                floor = seconds(list, pool.map("inflate", _inflate, tasks))
+    ours, rate = times[bench.workers], case.cells / times[bench.workers] / 1e6
+    beside = f"only reading and inflating {floor:.1f} s"
+    work = "Rechunk + extract, gzip HDF5, on a running cluster"
+    row(
+        work,
+        f"{ours:.1f} s, {rate:.2f} M cells/s",
+        beside,
+        f"{ours / floor:.2f}× as long",
+        "≤ 1.5×",
+    )
+    efficiency = f"{times[1] / ours / bench.workers:.0%}"
+    work = f"Scaling to {bench.workers} workers"
+    row(work, f"{ours:.1f} s", f"1 worker {times[1]:.1f} s", efficiency, "≥ 75%")
+    row("Peak memory of a worker in that", f"{memory:.2f} GB", "–", "–", "≤ 1 GB")
+    bench.fresh("out")
+
+
+def _inflate(path: Path, name: str) -> None:
+    with h5py.File(path) as file:
+        data = file[name]
+        for chunk in data.iter_chunks():
+            _, raw = data.id.read_direct_chunk(tuple(part.start for part in chunk))
+            deflate.zlib_decompress(raw, 8 * data.chunks[1] * data.chunks[2] * data.chunks[3])
+
+
+def _warm(run: Path) -> None:
+    """Read the files into the page cache, so that neither side waits for the disk more."""
+    buffer = bytearray(2**24)
+    for path in filter(Path.is_file, run.rglob("*")):
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass

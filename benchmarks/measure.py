@@ -1,0 +1,66 @@
+"""Clocks, and the rows of the table."""
+
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+
+from dask.system import CPU_COUNT
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    side: int  # columns on a side of a full-size snapshot
+    runs: list[Path]  # real runs for the small training rows
+    keep: bool
+    workers: int = CPU_COUNT
+
+    def fresh(self, name: str) -> Path:
+        """An output folder that does not exist, with the disk at rest."""
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        os.sync()
+        return self.folder / name
+
+
+def row(work: str, ours: str, beside: str, result: str, target: str) -> None:
+    print(f"| {work} | {ours} | {beside} | {result} | {target} |", flush=True)
+
+
+def seconds(function: Callable, *arguments: object, **options: object) -> float:
+    started = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - started
+
+
+def process_seconds(module: str, *arguments: object) -> float:
+    """From the start of a Python process to its end."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{result.stderr}")
+    return time.perf_counter() - started
+
+
+def in_new_process(function: Callable, *arguments: object):
+    """So that nothing is compiled yet, and JAX and PyTorch do not share a device."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def write_config(bench: Bench, run: Path, output: Path) -> Path:
+    path = bench.folder / "study.toml"
+    path.write_text(f"output = '{output}'\nruns.a = '{run}'\ncluster.workers = {bench.workers}\n")
+    return path

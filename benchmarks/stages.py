@@ -1,0 +1,114 @@
+"""Encode, render, and the whole path of a snapshot: time, memory and files."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import recipes
+from benchmarks.ingest import paper_case
+from benchmarks.inputs import Case, write_case
+from benchmarks.measure import Bench, in_new_process, peak_gb, row, seconds
+from dropvae import Study, demo_study
+from dropvae.cluster.pool import Pool
+from dropvae.cluster.settings import ClusterSettings
+from dropvae.plots.domain import draw_view
+from dropvae.plots.style import save
+from dropvae.plots.volume import Volume
+from tests.pinacles import clock
+
+
+def saved_model(bench: Bench) -> Path:
+    return demo_study(bench.folder / "demo").train().output.model
+
+
+def applying(bench: Bench, run: Path, **tables: object) -> Study:
+    model = {"path": saved_model(bench)}
+    return Study({"output": bench.fresh("out"), "runs": {"a": run}, "model": model} | tables)
+
+
+def pipeline(bench: Bench) -> None:
+    case = paper_case(bench)
+    study = applying(bench, write_case(case, bench.folder))
+    with Pool(ClusterSettings(workers=bench.workers)) as pool:
+        client = pool.start()
+        times = {"rechunk + extract": seconds(study.extract, client)}
+        study.train(client)
+        times["encode"] = seconds(study.run, client, start="encode", stop="encode")
+        times["reduce"] = seconds(study.findings, client)
+        fields, other = study.output.fields("a").path, bench.fresh("other")
+        theirs = seconds(recipes.encode_dense, fields, study.model, other, client)
+    ours, beside = times["encode"], f"apply_ufunc {theirs:.1f} s"
+    row("Encode, cells to finished Zarr", f"{ours:.1f} s", beside, f"{theirs / ours:.1f}×", "≥ 5×")
+
+    each = {name: time_s / case.snapshots for name, time_s in times.items()}
+    parts = ", ".join(f"{name} {time_s:.1f} s" for name, time_s in each.items())
+    work = f"One snapshot through every stage but training, {bench.workers} cores"
+    row(work, parts, "–", f"{sum(each.values()):.1f} s", "≤ 4 s on 16 cores")
+
+    study.run(start="render")
+    entries = list(study.output.root.rglob("*"))
+    shards = sum(
+        path.name.startswith("c.1.") or path.parent.name == "summaries" for path in entries
+    )
+    shards -= case.snapshots - 1
+    total = 147 * shards + 3 * (len(entries) - case.snapshots * shards)
+    row(
+        "Files and folders",
+        f"{shards} a snapshot",
+        "–",
+        f"{total:,} for 147, projected",
+        "≤ 20,000",
+    )
+    _picture(bench, study)
+    shutil.rmtree(other)
+
+
+def _picture(bench: Bench, study: Study) -> None:
+    snapshot = study.output.encoded("a")[0]
+    grid, model = snapshot.cells.layout.grid, study.model
+    blocks = [(cells.index, model.rgb(latent)) for cells, latent in snapshot.blocks()]
+
+    def draw() -> None:
+        volume = Volume(grid)
+        for block in blocks:
+            volume.add(*block)
+        save(draw_view(volume.view("oblique"), grid, "oblique"), bench.folder / "volume.png", ())
+
+    index, rgb = map(np.concatenate, zip(*blocks, strict=True))
+    theirs = seconds(recipes.scatter, 40.0 * index, rgb, bench.folder / "scatter.png")
+    ours, beside = seconds(draw), f"3-D scatter {theirs:.1f} s"
+    work = f"One 3-D picture of {len(index) / 1e6:.1f} M cells, to PNG"
+    row(work, f"{ours:.2f} s", beside, f"{theirs / ours:.0f}×", "≥ 20×")
+
+
+def memory(bench: Bench) -> None:
+    """Peaks over all stages: on the heaviest snapshot, and with ten times the snapshots."""
+    saved_model(bench)
+    overcast = write_case(Case("hdf5", bench.side, sky="overcast"), bench.folder)
+    worker, driver, _ = in_new_process(_peaks, bench, overcast, False)
+    ours = f"worker {worker:.2f} GB, driver {driver:.2f} GB"
+    row("Peak memory, all stages but training, overcast", ours, "–", "–", "worker ≤ 1 GB")
+
+    (source,) = write_case(Case("hdf5", 160), bench.folder).glob("fields/*")
+    results = []
+    for count in (4, 40):
+        run = bench.fresh("linked") / "fields"
+        run.mkdir(parents=True)
+        for number in range(1, count + 1):
+            os.link(source, run / f"{clock(600 * number)}-000ms.h5")
+        results.append(in_new_process(_peaks, bench, run, True))
+    few, many = ("worker {:.2f} GB, driver {:.2f} GB, {:.0f} s".format(*r) for r in results)
+    growth = f"{max(results[1][i] / results[0][i] for i in (0, 1)):.2f}× the memory"
+    row("All stages on 40 snapshots of 160²", many, f"4 snapshots: {few}", growth, "no growth")
+    bench.fresh("linked")
+    bench.fresh("out")
+
+
+def _peaks(bench: Bench, run: Path, train: bool) -> tuple[float, float, float]:
+    own_model = {"model": {}, "train": {"steps": 200, "window": 2**18}}
+    study = applying(bench, run, **(own_model if train else {}))
+    with Pool(ClusterSettings(workers=bench.workers)) as pool:
+        time_s = seconds(study.run, pool.start())
+        return max(pool.start().run(peak_gb).values()), peak_gb(), time_s
