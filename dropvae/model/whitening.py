@@ -2,8 +2,8 @@
 
 It belongs to the Kronecker-factored family of Shampoo and PSGD: a layer's update is
 ``left @ momentum @ right``, and both factors are nudged at every step so that the rows and the
-columns of that product become uncorrelated and of unit size. It takes only matrix products, so
-it is quick on any device, and smooth, so that rounding errors stay small.
+columns of that product become uncorrelated and equally large. It needs no eigenvectors, only
+matrix products, which are quick on any device.
 """
 
 from typing import NamedTuple
@@ -21,69 +21,61 @@ DAMPING = 1e-2  # keeps the factors positive definite
 
 
 class Factors(NamedTuple):
-    momentum: Tree  # (input + 1, output); the last row is the bias
-    left: Tree
-    right: Tree
+    """All layers, padded with zeros to one shape: one set of kernels to compile and launch."""
+
+    momentum: jax.Array  # (layer, 1 + input, output); the first row is the bias
+    left: jax.Array
+    right: jax.Array
 
 
 def scale_by_whitening() -> optax.GradientTransformation:
     """For weights that are a tree of {"kernel", "bias"} layers. Updates have unit RMS."""
 
-    def init(params: Tree) -> dict[str, Factors]:
-        def fresh(count: int, rows: int, columns: int) -> Factors:
-            left, right = (np.tile(np.eye(n, dtype="f4"), (count, 1, 1)) for n in (rows, columns))
-            return Factors(np.zeros((count, rows, columns), "f4"), left, right)
+    def init(params: Tree) -> Factors:
+        rows, columns = _in_use(jax.tree.leaves(params, is_leaf=_is_layer))
+        momentum = jnp.zeros((*rows.shape, columns.shape[1]), jnp.float32)
+        return Factors(momentum, *map(jax.vmap(jnp.diag), (rows, columns)))
 
-        layers = jax.tree.leaves(params, is_leaf=_is_layer)
-        return {
-            name: fresh(len(members), *_shape(layers[members[0]]))
-            for name, members in _by_shape(layers).items()
-        }
-
-    def update(gradient: Tree, state: Tree, params: Tree = None) -> tuple[Tree, Tree]:
+    def update(gradient: Tree, state: Factors, params: Tree = None) -> tuple[Tree, Factors]:
         layers, layout = jax.tree.flatten(gradient, is_leaf=_is_layer)
-        state = dict(state)
-        # Layers of one shape share their kernels: less to compile, and fewer GPU launches.
-        for name, members in _by_shape(layers).items():
-            stack = jnp.stack(
-                [jnp.vstack([layers[i]["kernel"], layers[i]["bias"]]) for i in members]
-            )
-            with jax.default_matmul_precision("float32"):
-                white, state[name] = jax.vmap(_step)(stack, state[name])
-            for place, i in enumerate(members):
-                layers[i] = {"kernel": white[place, :-1], "bias": white[place, -1]}
-        return layout.unflatten(layers), state
+        shape = np.array(state.momentum.shape[1:])
+        matrices = [jnp.vstack([layer["bias"], layer["kernel"]]) for layer in layers]
+        stack = jnp.stack([jnp.pad(m, [(0, gap) for gap in shape - m.shape]) for m in matrices])
+        with jax.default_matmul_precision("float32"):
+            white, state = jax.vmap(_step)(stack, state, *_in_use(layers))
+        updates = [
+            {"bias": white[i, 0, :columns], "kernel": white[i, 1:rows, :columns]}
+            for i, (rows, columns) in enumerate(m.shape for m in matrices)
+        ]
+        return layout.unflatten(updates), state
 
     return optax.GradientTransformation(init, update)
 
 
-def _step(gradient: jax.Array, factors: Factors) -> tuple[jax.Array, Factors]:
+def _step(
+    gradient: jax.Array, factors: Factors, rows: jax.Array, columns: jax.Array
+) -> tuple[jax.Array, Factors]:
     momentum = MOMENTUM * factors.momentum + (1 - MOMENTUM) * gradient
-    white = _unit(factors.left @ momentum @ factors.right)
-    return white, Factors(momentum, _adapt(factors.left, white), _adapt(factors.right, white.T))
+    white = _scaled(factors.left @ momentum @ factors.right, jnp.sqrt(rows.sum() * columns.sum()))
+    left, right = _adapt(factors.left, white, rows), _adapt(factors.right, white.T, columns)
+    return white, Factors(momentum, left, right)
 
 
-def _adapt(factor: jax.Array, white: jax.Array) -> jax.Array:
+def _adapt(factor: jax.Array, white: jax.Array, in_use: jax.Array) -> jax.Array:
     """Shrink the factor along the directions in which the rows of ``white`` are large."""
-    excess = white @ white.T
-    change = jnp.eye(len(factor)) - ADAPTATION * excess / jnp.sqrt((excess**2).sum() + 1e-30)
+    change = jnp.eye(len(factor), dtype=factor.dtype) - _scaled(white @ white.T, ADAPTATION)
     factor = change @ factor @ change
-    return _unit(factor + factor.T) + DAMPING * jnp.eye(len(factor))
+    return _scaled(factor + factor.T, in_use.sum()) + DAMPING * jnp.diag(in_use)
 
 
-def _unit(matrix: jax.Array) -> jax.Array:
-    return matrix * jax.lax.rsqrt((matrix**2).mean() + 1e-30)
+def _scaled(matrix: jax.Array, norm: jax.Array | float) -> jax.Array:
+    return matrix * (norm * jax.lax.rsqrt((matrix**2).sum() + 1e-30))
 
 
-def _shape(layer: Tree) -> tuple[int, int]:
-    return layer["kernel"].shape[0] + 1, layer["kernel"].shape[1]
-
-
-def _by_shape(layers: list[Tree]) -> dict[str, list[int]]:
-    groups: dict[str, list[int]] = {}
-    for i, layer in enumerate(layers):
-        groups.setdefault(str(_shape(layer)), []).append(i)
-    return groups
+def _in_use(layers: list[Tree]) -> list[np.ndarray]:
+    """(layer, row) and (layer, column) arrays that are 0 for padding and otherwise 1."""
+    shapes = np.array([layer["kernel"].shape for layer in layers]) + np.array([1, 0])
+    return [(np.arange(n.max()) < n[:, None]).astype(np.float32) for n in shapes.T]
 
 
 def _is_layer(node: Tree) -> bool:
