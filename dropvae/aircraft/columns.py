@@ -9,7 +9,12 @@ import pandas as pd
 
 from dropvae.errors import InputError
 
-MISSING_TEXT = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--"}
+MISSING_TEXT = {
+    *("", "nan", "na", "n/a", "null", "none", "-", "--"),
+    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!"),
+}
+# A table without a header of flags is often an export of one that had them.
+USUAL_FLAGS = (-999.0, -999.9, -9999.9, *(-float(d * n) for d in "987" for n in range(4, 9)))
 WITH_UNITS = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")  # "altitude (km)"
 
 
@@ -60,29 +65,39 @@ def choose(names: Sequence[str], patterns: Iterable[str]) -> list[int]:
     return [position for position, name in enumerate(names) if name in chosen]
 
 
+def locate(column: pd.Series, marked: np.ndarray, label: str) -> str:
+    """The first marked value and where it stands, for a message."""
+    at = int(marked.argmax())
+    place = f"{column.index.name or 'row'} {column.index[at]}"
+    return f"{label}, {place}: {str(column.iloc[at]).strip()[:60]!r} in column {column.name!r}"
+
+
 def to_numbers(
-    column: pd.Series, label: str, missing: Iterable[float | str] = (), decimal: str = "."
+    column: pd.Series, label: str, missing: Iterable[float | str] = (), decimal: str | None = None
 ) -> np.ndarray:
-    """A column as float64, NaN where it is empty, flagged or infinite. Other text is an error."""
+    """A column as float64, NaN where it is empty, flagged or infinite. Other text is an error.
+
+    Only where the decimal mark is known may the other mark group thousands.
+    """
     missing = list(missing)
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(np.float64, copy=True, na_value=np.nan)
     else:
         text = column.astype("string").fillna("").str.strip().str.replace("−", "-")
         absent = text.str.lower().isin(MISSING_TEXT | {str(m).lower() for m in missing})
-        digits = text.str.replace(".", "").str.replace(",", ".") if decimal == "," else text
-        values = pd.to_numeric(digits.mask(absent), errors="coerce").to_numpy(
-            np.float64, copy=True, na_value=np.nan
+        group = "[ \u00a0\u202f" + {",": ".", ".": ",", None: ""}[decimal] + "]"
+        grouped = text.str.fullmatch(
+            rf"[-+]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{decimal or '.'}]\d*)?"
         )
-        bad = np.isnan(values) & ~absent.to_numpy(bool)
-        if decimal == ",":  # a point may only group thousands
-            bad |= text.str.contains(r"\.(?:\d{0,2}(?:\D|$)|\d{4})").to_numpy(bool)
-        if bad.any():
-            at = int(bad.argmax())
+        text = text.mask(grouped, text[grouped].str.replace(group, "", regex=True))
+        if decimal == ",":  # a point that is left is an error
+            text = text.str.replace(".", "?").str.replace(",", ".")
+        numbers = pd.to_numeric(text.mask(absent), errors="coerce")
+        values = numbers.to_numpy(np.float64, copy=True, na_value=np.nan)
+        if (bad := np.isnan(values) & ~absent.to_numpy(bool)).any():
             raise InputError(
-                f"{label}, {column.index.name or 'row'} {column.index[at]}: {text.iloc[at]!r} in "
-                f"column {column.name!r} is not a number with the decimal mark {decimal!r}; "
-                "correct it, set read.decimal, or list it in read.missing if it marks a missing value"
+                f"{locate(column, bad, label)} is not a number with the decimal mark "
+                f"{decimal or '.'!r}; correct it, set read.decimal, or list it in read.missing"
             )
     flags = np.array([flag for flag in missing if not isinstance(flag, str)], np.float64)
     # A float32 column holds its flags rounded.

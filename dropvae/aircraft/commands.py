@@ -7,6 +7,10 @@ import click
 
 from dropvae.options import config_command
 
+_set_option = click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a setting."
+)
+
 
 @click.command()
 @config_command
@@ -31,7 +35,7 @@ def aircraft(config: Path, overrides: tuple[str, ...], check: bool) -> None:
 @click.argument("files", nargs=-1, required=True)
 @click.option("--output", "-o", required=True, type=click.Path(path_type=Path), help="A CSV file.")
 @click.option("--overwrite", is_flag=True, help="Replace the output file if it exists.")
-@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="As for aircraft.")
+@_set_option
 def aircraft_apply(
     model: Path, files: tuple[str, ...], output: Path, overwrite: bool, overrides: tuple[str, ...]
 ) -> None:
@@ -52,14 +56,16 @@ def aircraft_apply(
 
 @click.command("aircraft-demo")
 @click.argument("folder", default="dropvae-aircraft-demo", type=click.Path(path_type=Path))
-def aircraft_demo(folder: Path) -> None:
+@_set_option
+def aircraft_demo(folder: Path, overrides: tuple[str, ...]) -> None:
     """Run the aircraft comparison on cells of the LES sample."""
     from dropvae.aircraft.study import AircraftStudy
     from dropvae.demo import demo_study
 
     les = demo_study(folder / "les")
     les.extract()
-    study = AircraftStudy({"output": folder / "bulk", "les": les.config.output})
+    config = {"output": folder / "bulk", "les": les.config.output, "les_cells": 15_000}
+    study = AircraftStudy(config | {"autoencoder": {"epochs": 100}}, overrides)
     _tell(study.run(), study.report)
 
 

@@ -27,7 +27,7 @@ from dropvae.analysis.regimes import contrasts, describe, find_regimes
 from dropvae.cluster.pool import Pool
 from dropvae.errors import InputError
 from dropvae.files import read_json, write_json
-from dropvae.model.reductions import Autoencoder, Recipe, fit_pca, squared_errors
+from dropvae.model.reductions import Autoencoder, Recipe, Reduction, fit_pca, squared_errors
 from dropvae.progress import progress
 
 
@@ -98,9 +98,10 @@ def compare(selection: Selection, config: AircraftConfig, pool: Pool) -> Compari
     )
     full_pca, explained, minka = fit_pca(training)
     pca, wanted = full_pca.first(components), config.regimes.model_dump()
+    methods: dict[str, Reduction] = {"autoencoder": autoencoder, "pca": pca}
     regimes = {
         method: find_regimes(r.encode(training), training, seed=config.seed, **wanted)
-        for method, r in {"autoencoder": autoencoder, "pca": pca}.items()
+        for method, r in methods.items()
     }
     usual_error = float(np.quantile(squared_errors(autoencoder, validation).mean(axis=1), 0.99))
     variables = {

@@ -20,9 +20,7 @@ MOST_PAIRED = 6  # components whose pairs are all drawn
 
 
 def units_of(comparison: Comparison, name: str) -> str:
-    """A variable's units. They do not follow a factor, which may or may not change them."""
-    units, factor = comparison.selection.units[name], comparison.config.variables[name].factor
-    return (units or "") if factor == 1 else f"{units or 'column'} × {factor:g}"
+    return comparison.selection.units[name] or ""
 
 
 def layer_widths(comparison: Comparison) -> list[int]:

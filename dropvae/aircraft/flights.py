@@ -1,7 +1,8 @@
 """From a campaign's files to one table with a row for each moment of each flight."""
 
+import difflib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,10 +14,11 @@ from dropvae.aircraft.columns import Columns, find_column, matching
 from dropvae.aircraft.config import Preparation
 from dropvae.aircraft.icartt import FileName
 from dropvae.aircraft.series import Series, join, stack, windows
-from dropvae.aircraft.tables import STOP_NAMES, find_files, read_columns, to_times_us
+from dropvae.aircraft.tables import STOP_NAMES, find_files, read_columns
+from dropvae.aircraft.times import to_times_us
 from dropvae.aircraft.units import convert
 from dropvae.errors import InputError
-from dropvae.progress import progress
+from dropvae.progress import log, progress
 
 GROUND = "takeoff_landing"
 DAY_US = 86_400e6
@@ -77,11 +79,18 @@ def read_flights(sources: Sequence[Path | pd.DataFrame], settings: Preparation) 
             add(flight, parts)
 
     reader.check_columns_were_found()
+    for fate, count in Counter(reader.files.values()).items():
+        if fate != "read":
+            first = next(file for file in reader.files if reader.files[file] == fate)
+            log.info(f"{first}{f' and {count - 1} more' * (count > 1)}: {fate}")
     rows = pd.concat(joined.values(), ignore_index=True)
     ground = [GROUND] if settings.takeoff_landing.column else []
     rows = rows.reindex(columns=["flight", "time", "time_s", *settings.variables, *ground])
     # The same measurements may have come under two file names.
     copies = rows.duplicated(["time", "time_s", *settings.variables]) & rows["time_s"].notna()
+    # Without a date, or without a value, a row may equal another by chance.
+    certain = rows["time"].notna() & rows[list(settings.variables)].notna().any(axis=1)
+    copies &= certain | copies.groupby(rows["flight"]).transform("all")
     return Flights(rows[~copies].reset_index(drop=True), reader.units, counts, reader.files)
 
 
@@ -115,11 +124,13 @@ class _Reader:
         self.units_from = {name: "the config" for name, units in self.units.items() if units}
         self.files: dict[str, str] = {}
         self.found: set[str] = set()
+        self.columns: set[str] = set()
 
     def read(self, source: Path | pd.DataFrame, label: str) -> list[tuple[str | None, Series]]:
         """A file's samples, by flight where a column tells flights apart."""
         read = self.settings.read
         columns = read_columns(source, sum(self.patterns.values(), ()), read, label)
+        self.columns.update(columns.units)
         values, rank = {}, 0
         for name, patterns in self.patterns.items():
             if column := find_column(columns.frame.columns, patterns, label):
@@ -132,7 +143,7 @@ class _Reader:
         self.found.update(values)
 
         file_name = FileName.parse(source) if isinstance(source, Path) else None
-        if isinstance(source, Path) and columns.date is None:
+        if isinstance(source, Path) and columns.date is None and not read.time_format:
             day = re.search(r"(?<!\d)(?:19|20)\d\d-?\d\d-?\d\d(?!\d)", source.stem)
             date = pd.to_datetime(day[0], errors="coerce") if day else pd.NaT
             columns = replace(columns, date=None if pd.isna(date) else date)
@@ -159,11 +170,11 @@ class _Reader:
         if columns.time is None:
             empty = np.full((len(columns.frame), 3), np.nan)
             return pd.DataFrame(empty, columns=["stamp", "start", "stop"]), False
-        stamp, dated = to_times_us(columns, columns.time, self.settings.read)
+        stamp, dated = to_times_us(columns, columns.time, self.settings.read.time_format)
         stop = None
         if name := find_column(columns.frame.columns, STOP_NAMES, columns.label):
-            stop = to_times_us(columns, name, self.settings.read)[0].to_numpy()
-        return windows(stamp.to_numpy(), stop, columns.time, columns.interval_s), dated
+            stop = to_times_us(columns, name, self.settings.read.time_format)[0]
+        return windows(stamp, stop, columns.time, columns.interval_s), dated
 
     def _values(self, name: str, column: str, columns: Columns) -> np.ndarray:
         values = columns.frame[column].to_numpy(np.float64)
@@ -195,7 +206,9 @@ class _Reader:
             wanted = "; ".join(f"{n}: {' or '.join(map(repr, self.patterns[n]))}" for n in absent)
             files = [file for file, fate in self.files.items() if fate != "superseded"]
             where = files[0] if len(files) == 1 else f"{files[0]} and {len(files) - 1} more"
-            raise InputError(f"{where}: no file has rows with the column for {wanted}")
+            close = difflib.get_close_matches(self.patterns[absent[0]][0], sorted(self.columns))
+            hint = f" (there are {', '.join(map(repr, close))})" if close else ""
+            raise InputError(f"{where}: no file has rows with the column for {wanted}{hint}")
 
 
 def _by_leg(day: str, parts: list[Series]) -> Iterator[tuple[str, list[Series]]]:

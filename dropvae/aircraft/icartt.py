@@ -65,6 +65,15 @@ def _fields(line: str) -> list[str]:
     return [field.strip() for field in line.split("," if "," in line else None)]
 
 
+def _name_and_units(line: str) -> tuple[str, str | None]:
+    """From "name, units, description", or the "name (units)" and "name units" of old files."""
+    if parts := re.match(r"\s*([^\s,(\[]+)\s*[(\[]([^)\]]*)[)\]][^,]*$", line):
+        return parts[1], stated(parts[2])
+    name, units, *_ = *(line.split(",") if "," in line else line.split(None, 1)), "", ""
+    bracketed = re.fullmatch(r"\s*[(\[]([^()]*)[)\]]\s*", units)
+    return name.strip(), stated(bracketed[1] if bracketed else units)
+
+
 def parse_header(lines: Sequence[str], label: str) -> Header:
     """The header at the start of a file's lines."""
     if not (first := FIRST_LINE.fullmatch(lines[0] if lines else "")):
@@ -100,14 +109,14 @@ def parse_header(lines: Sequence[str], label: str) -> Header:
         raise InputError(f"{label}, line 11: a scale factor is zero or not finite")
     missing = numbers(11, f"{count} missing-value flags", count)
 
-    described = [_fields(line) or [""] for line in (lines[8], *lines[12 : 12 + count])]
+    described = [_name_and_units(line) for line in (lines[8], *lines[12 : 12 + count])]
     names = _fields(lines[length - 1])
-    if len(names) != count + 1 or all(map(NUMBER.fullmatch, names)):
+    listed, named = [name.casefold() for name, _ in described], [name.casefold() for name in names]
+    if len(names) != count + 1 or not set(listed) & set(named):
         raise InputError(
             f"{label}, line {length}: expected the names of {count + 1} columns, got "
             f"{lines[length - 1][:60]!r}; is the header length on line 1 right?"
         )
-    listed, named = [d[0].casefold() for d in described], [name.casefold() for name in names]
     if listed != named and sorted(listed) == sorted(named):
         raise InputError(f"{label}, line {length}: the columns are not in the order of the header")
 
@@ -127,10 +136,16 @@ def parse_header(lines: Sequence[str], label: str) -> Header:
         date=date,
         interval_s=interval_s if 0 < interval_s < np.inf else None,
         names=tuple(names),
-        units=tuple(stated(d[1].strip("()[]")) if len(d) > 1 else None for d in described),
+        units=tuple(units for _, units in described),
         scales=(1.0, *scales),
         flags=(tuple(flag for flag in missing if flag < 0), *flags),
     )
+
+
+def begins_as_icartt(path: Path) -> bool:
+    """Read as a plain table, such a file would lose its flags and scale factors."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return bool(FIRST_LINE.fullmatch(file.readline(100)))
 
 
 def read_icartt(

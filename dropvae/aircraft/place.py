@@ -31,7 +31,7 @@ FORMAT = 1
 KIND = "placement"
 USUAL = 0.999  # the share of simulated cells that set the limits of what is like a simulation
 BATCH_ROWS = 2**14
-EMPTY, MISSING = "no drops", "missing classes"
+EMPTY, MISSING = "too little water", "missing classes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +57,15 @@ class Simulated:
         measures = {"error": self.model.errors(self.spectrum), "distance": apart}
         return {k: float(np.quantile(v, USUAL, method="higher")) for k, v in measures.items()}
 
-    def place(self, mass: np.ndarray, probe: Probe) -> tuple[pd.DataFrame, np.ndarray]:
+    def place(
+        self, mass: np.ndarray, probe: Probe, least: float = 0
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         """A table for (row, class) water masses, and their unit-mass spectra on the model's bins.
 
-        Rows without drops, or with a missing class, are flagged and get NaN.
+        Rows with no more water than ``least``, or with a missing class, are flagged and get NaN.
         """
         model, total = self.model, mass.sum(axis=1)
-        usable = total > 0
+        usable = total > least
         spectrum = np.empty((usable.sum(), len(model.bins)), np.float32)
         beyond, rows = np.empty(len(spectrum)), np.flatnonzero(usable)
         for start in range(0, len(rows), BATCH_ROWS):
@@ -91,7 +93,7 @@ class Simulated:
             "flag": np.select(list(reasons.values()), list(reasons), ""),
         }
         table = pd.DataFrame(columns, rows).reindex(range(len(mass)))
-        table["flag"] = np.where(usable, table["flag"], np.where(total == 0, EMPTY, MISSING))
+        table["flag"] = np.where(usable, table["flag"], np.where(total <= least, EMPTY, MISSING))
         table["unlike_simulated"] = usable & (table["flag"] != "")
         return table, spectrum
 
@@ -129,7 +131,7 @@ def place(
     model.check_bins(cells.bins, str(study))
     pathway = load_pathway(study / "pathway.json", model.fingerprint)
     simulated = Simulated(model, pathway, cells.spectrum)
-    table, spectrum = _place_all(measured, simulated)
+    table, spectrum = _place_all(measured, simulated, settings.spectrum.least_water_kg_m3)
     if not len(spectrum):
         counts = table["flag"].value_counts().to_dict()
         raise InputError(f"none of the {len(table):,} spectra can be placed: {counts}")
@@ -156,10 +158,14 @@ def place(
     return placement
 
 
-def _place_all(measured: list[Measured], simulated: Simulated) -> tuple[pd.DataFrame, np.ndarray]:
+def _place_all(
+    measured: list[Measured], simulated: Simulated, least_kg_m3: float
+) -> tuple[pd.DataFrame, np.ndarray]:
     tables, spectra = [], []
     for part in measured:
-        table, spectrum = simulated.place(part.mass, part.probe)
+        if least_kg_m3 and not part.absolute:
+            raise InputError("spectrum.least_water_kg_m3 needs spectrum.units")
+        table, spectrum = simulated.place(part.mass, part.probe, least_kg_m3)
         water = part.mass.sum(axis=1) if part.absolute else np.nan
         tables.append(part.rows.assign(water_kg_m3=water).join(table))
         spectra.append(spectrum)

@@ -124,6 +124,7 @@ def _data_tables(comparison: Comparison, unit: str) -> list[Block]:
     def steps(name: str) -> str:
         variable, scale = comparison.config.variables[name], comparison.model.scales.get(name)
         done = [
+            variable.factor != 1 and f"times {variable.factor:g}",
             variable.keep and "kept from {:g} to {:g}".format(*variable.keep),
             variable.binarise is not None and f"1 from {variable.binarise:g}, else 0",
             scale and scale.power is not None and f"Box–Cox, λ = {scale.power:.2f}",
@@ -158,14 +159,16 @@ def _fit_tables(comparison: Comparison, summary: dict[str, Any]) -> list[Block]:
         *[("decoder", recipe.activation)] * len(recipe.decoder),
         ("output", "linear"),
     ]
-    layers = [[*role, b, (a + 1) * b] for role, (a, b) in zip(roles, pairwise(widths), strict=True)]
+    layers: list[list[Any]] = [
+        [*role, b, (a + 1) * b] for role, (a, b) in zip(roles, pairwise(widths), strict=True)
+    ]
     training = (
         f"{recipe.optimiser} at {recipe.learning_rate:g} ({recipe.schedule}), batches of "
         f"{recipe.batch}, {summary['autoencoder']['epochs']} epochs, seed {summary['seed']}"
     )
     loss = f"squared error, times {recipe.penalty:g} above {recipe.threshold:g}"
     pca = comparison.model.pca
-    methods = [
+    methods: list[list[object]] = [
         ["Mapping", "linear", "non-linear"],
         ["Components", "orthogonal, by falling variance", "in no order"],
         ["Weights", pca.axes.size + pca.mean.size, sum(layer[-1] for layer in layers)],

@@ -52,7 +52,8 @@ class AircraftModel:
 
     def annotate(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Prepared rows with each method's latents, mean squared error and regime beside them."""
-        normalised, added = self._normalised(rows), {}
+        normalised = self._normalised(rows)
+        added: dict[str, np.ndarray] = {}
         for method, reduction in self.methods.items():
             latent = reduction.encode(normalised)
             added |= {f"{PREFIXES[method]}_{n}": z for n, z in enumerate(latent.T, 1)}

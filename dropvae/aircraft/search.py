@@ -30,7 +30,7 @@ Errors = list[float] | None  # mean squared error of each variable; None if the 
 
 
 def fingerprint(arrays: Sequence[np.ndarray], components: int, recipe: Recipe, seed: int) -> str:
-    hashes = [(a.shape, hashlib.sha256(np.ascontiguousarray(a)).hexdigest()) for a in arrays]
+    hashes = [(a.shape, hashlib.sha256(a.tobytes()).hexdigest()) for a in arrays]
     return digest(hashes, components, recipe.model_dump(), seed, __version__)
 
 

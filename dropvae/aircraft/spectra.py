@@ -26,8 +26,9 @@ class Spectrum(Settings):
     column: Names = ("drop_number_concentration",)
     per: Per | None = None  # default: "diameter", if the units show it
     units: str | None = None  # for files that state none
-    edges: tuple[NonNegativeFloat, ...] | None = Field(None, min_length=2)  # of diameter
+    edges: tuple[NonNegativeFloat, ...] | None = Field(default=None, min_length=2)  # of diameter
     edge_units: str = "um"
+    least_water_kg_m3: NonNegativeFloat = 0  # thinner spectra are clear air, and not placed
     select: dict[Name, str | float] = Field(default_factory=dict)  # along further dimensions
 
 

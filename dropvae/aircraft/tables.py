@@ -3,18 +3,24 @@
 import csv
 import glob
 import io
-import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from dropvae.aircraft.columns import WITH_UNITS, Columns, choose, find_column, to_numbers
+from dropvae.aircraft.columns import (
+    MISSING_TEXT,
+    USUAL_FLAGS,
+    WITH_UNITS,
+    Columns,
+    choose,
+    find_column,
+    to_numbers,
+)
 from dropvae.aircraft.config import Reading
-from dropvae.aircraft.icartt import read_icartt
-from dropvae.aircraft.units import convert, stated
+from dropvae.aircraft.icartt import begins_as_icartt, read_icartt
+from dropvae.aircraft.units import stated
 from dropvae.errors import InputError
 
 ICARTT, NETCDF, PARQUET = (".ict", ".icartt"), (".nc", ".nc4", ".cdf"), (".parquet", ".pq")
@@ -24,8 +30,6 @@ TIME_NAMES = (
     *("time_start", "start_utc", "start_time", "time_mid", "mid_utc"),
 )
 STOP_NAMES = ("time_stop", "time_end", "stop_utc", "end_utc", "stop_time", "end_time")
-# A table without a header of flags is often an export of one that had them.
-USUAL_FLAGS = (-999.0, -999.9, -9999.9, *(-float(d * n) for d in "987" for n in range(4, 9)))
 TITLE_LINES = 200  # how far down a CSV its column names may stand
 
 
@@ -57,11 +61,11 @@ def read_columns(
     label = label or str(source)
     times = read.time or TIME_NAMES
     keys = [*times, *STOP_NAMES, "date", read.flight or "flight"]
-    decimal = read.decimal or "."
+    decimal: str | None = read.decimal
     try:
         if isinstance(source, pd.DataFrame):
             frame = source
-        elif (suffix := source.suffix.lower()) in ICARTT:
+        elif (suffix := source.suffix.lower()) in ICARTT or begins_as_icartt(source):
             return read_icartt(source, [*patterns, *STOP_NAMES], read.missing or ())
         elif suffix in NETCDF:
             frame = _read_netcdf(source, patterns, keys, label)
@@ -85,6 +89,8 @@ def read_columns(
         frame = frame.reset_index(levels)
     names = [str(name).strip() for name in frame.columns]
     frame = frame.set_axis(names, axis=1).iloc[:, choose(names, [*patterns, *keys])].copy()
+    in_name = {name: parts[2] for name in names if (parts := WITH_UNITS.fullmatch(name))}
+    units = {name: stated(units.get(name, in_name.get(name))) for name in names}
     names = list(frame.columns)
     time = find_column(names, times, label)
     if read.time and not time:
@@ -94,9 +100,8 @@ def read_columns(
         frame.isetitem(at, to_numbers(frame.iloc[:, at], label, missing, decimal))
     if decimal == ",":
         for at in set(choose(names, [*times, *STOP_NAMES])) - set(choose(names, patterns)):
-            frame.isetitem(at, frame.iloc[:, at].replace(",", ".", regex=True))
-    in_name = {name: parts[2] for name in names if (parts := WITH_UNITS.fullmatch(name))}
-    return Columns(label, frame, {n: stated(units.get(n, in_name.get(n))) for n in names}, time)
+            frame.isetitem(at, frame.iloc[:, at].replace(r",(?=\d+$)", ".", regex=True))
+    return Columns(label, frame, units, time)
 
 
 def _read_netcdf(path: Path, patterns: Sequence[str], keys: list[str], label: str) -> pd.DataFrame:
@@ -119,14 +124,11 @@ def _read_netcdf(path: Path, patterns: Sequence[str], keys: list[str], label: st
 
 def _read_csv(
     path: Path, patterns: Sequence[str], keys: list[str], read: Reading
-) -> tuple[pd.DataFrame, str]:
+) -> tuple[pd.DataFrame, str | None]:
     """The wanted columns as text, and their decimal mark."""
     text = path.read_text(read.encoding)
     if "\0" in text[:200]:
         raise UnicodeError
-
-    def rows(delimiter: str) -> "csv._reader":
-        return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
 
     # The header is the line, and the delimiter the one, that yields the most wanted names.
     best: tuple[int, int, str, list[str]] = (0, 0, ",", [])
@@ -142,14 +144,15 @@ def _read_csv(
     _, header_line, delimiter, names = best
     chosen = choose(names, [*patterns, *keys])
     if not choose(names, patterns):
-        return pd.DataFrame(), "."
+        return pd.DataFrame(), None
 
-    body, lines, reader = [], [], rows(delimiter)
+    body, lines = [], []
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     header = [names[at] for at in chosen]
     for fields in reader:
         if reader.line_num <= header_line or not "".join(fields).strip():
             continue
-        if fields[0].startswith("#") and fields[0] != "#N/A":
+        if fields[0].startswith("#") and fields[0].lower() not in MISSING_TEXT:
             continue
         if len(fields) != len(names) and (
             "".join(fields[len(names) :]).strip() or any(names[len(fields) :])
@@ -163,72 +166,13 @@ def _read_csv(
             lines.append(reader.line_num)
     frame = pd.DataFrame(body, pd.Index(lines, name="line"), header, dtype="string")
     numeric = frame.iloc[:, choose(header, patterns)]
-    return frame, read.decimal or _decimal_mark(numeric, path)
+    return frame, read.decimal or _decimal_mark(numeric)
 
 
-def _decimal_mark(numeric: pd.DataFrame, path: Path) -> str:
-    """A comma if some value proves that it cannot be grouping thousands."""
-    for _, column in numeric.items():
-        if column.str.fullmatch(
-            r"\s*[-+−]?(?:0,\d+|[\d.]*,(?:\d{1,2}|\d{4,}))(?:[eE].*)?\s*"
-        ).any():
-            return ","
-    return "."
-
-
-def to_times_us(columns: Columns, name: str, read: Reading) -> tuple[pd.Series, bool]:
-    """A time column in microseconds, and whether they count from 1970 and not from midnight."""
-    column, label = columns.frame[name], columns.label
-    if pd.api.types.is_timedelta64_dtype(column):
-        column = column.dt.total_seconds()
-    elif not pd.api.types.is_numeric_dtype(column) or read.time_format:
-        if not pd.api.types.is_datetime64_any_dtype(column):
-            column = column.astype("string").str.strip().replace("", None)
-        first = str(column.dropna().iloc[0]) if column.notna().any() else "0"
-        if read.time_format or not re.fullmatch(r"[-+\d.]+([eE][-+]?\d+)?(?<!-\d\d)", first):
-            clock = re.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?", first) and not read.time_format
-            if not clock:
-                return _parse_dates(column, label, read.time_format), True
-            seconds = pd.to_timedelta(column, errors="coerce").dt.total_seconds()
-            column = seconds.astype(object).where(seconds.notna(), column).rename(name)
-
-    seconds = to_numbers(column, label, USUAL_FLAGS)
-    units = (columns.units.get(name) or "s").split()[0]
-    if not re.match(r"s$|sec|utc?|gmt", units, re.IGNORECASE):
-        try:
-            seconds = convert(seconds, units, "s")
-        except ValueError:
-            raise InputError(
-                f"{label}: the time {name!r} is in {units!r}, not in seconds"
-            ) from None
-    known = ~np.isnan(seconds)
-    if known.any() and np.abs(seconds[known]).max() > 1e11:
-        raise InputError(
-            f"{label}: the time {name!r} is too large for seconds; set read.time_format"
-        )
-    if known.any() and seconds[known].min() > 1e8:  # Unix time
-        return pd.Series(np.round(seconds * 1e6), column.index), True
-    # Some loggers start again from 0 at midnight.
-    if known.any() and seconds[known].max() <= 86_400:
-        seconds[known] = np.unwrap(seconds[known], discont=80_000, period=86_400)
-    times = pd.Series(np.round(seconds * 1e6), column.index)
-    if columns.date is not None:
-        return times + columns.date.timestamp() * 1e6, True
-    if date := find_column(columns.frame.columns, ["date"], label):
-        return times + _parse_dates(columns.frame[date].astype("string"), label, None), True
-    return times, False
-
-
-def _parse_dates(column: pd.Series, label: str, form: str | None) -> pd.Series:
-    try:
-        dates = pd.to_datetime(column, format=form or "ISO8601", utc=True, errors="coerce")
-    except ValueError as error:
-        raise InputError(f"read.time_format: {error}") from None
-    if (bad := (dates.isna() & column.notna()).to_numpy()).any():
-        at = int(bad.argmax())
-        raise InputError(
-            f"{label}, {column.index.name or 'row'} {column.index[at]}: {column.iloc[at]!r} in "
-            f"column {column.name!r} is not a time like {form or '2020-02-14 17:05:00'}; "
-            "set read.time_format, such as '%d/%m/%Y %H:%M:%S'"
-        )
-    return (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(1, "us")
+def _decimal_mark(numeric: pd.DataFrame) -> str | None:
+    """The mark that some value shows cannot be grouping thousands."""
+    for mark in ",.":
+        proof = rf"\s*[-+−]?(?:0[{mark}]\d+|[\d.,\s]*[{mark}](?:\d\d?|\d{{4,}}))(?:[eE].*)?\s*"
+        if any(column.str.fullmatch(proof).any() for _, column in numeric.items()):
+            return mark
+    return None

@@ -23,7 +23,7 @@ SPELLINGS = {
     "m": r"met(er|re)s?",
     "um": r"microns?|micromet(er|re)s?",
     "percent": r"%|percent|pct",
-    "permille": r"per ?mille?|‰",
+    "permille": r"per ?mil(le)?|‰",
     "m/s": r"ms\^?-1|mps",
     "kg/m**3": r"kgm\^?-3",
     "g/m**3": r"gm\^?-3",
@@ -45,7 +45,7 @@ def stated(units: object) -> str | None:
 def _registry() -> "pint.UnitRegistry":
     import pint
 
-    registry = pint.UnitRegistry()
+    registry: pint.UnitRegistry = pint.UnitRegistry()
     registry.define("mole_fraction = [mole_fraction]")
     return registry
 

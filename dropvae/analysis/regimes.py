@@ -61,6 +61,8 @@ def find_regimes(
 def _merge_alike(labels: np.ndarray, normalised: np.ndarray, most: int) -> np.ndarray:
     while len(names := np.unique(labels)) > 1:
         means = np.stack([normalised[labels == name].mean(axis=0) for name in names])
+        means -= normalised.mean(axis=0)
+        means[np.abs(means).max(axis=1) < NOTABLE] = 0  # there is one typical regime at most
         apart = cdist(means, means) + np.diag(np.full(len(names), np.inf))
         if len(names) <= most and apart.min() >= NOTABLE:
             break

@@ -36,8 +36,9 @@ def densities(
     """Counts of (row, 2) points on each of the axes, under one colour bar."""
     norm, most = LogNorm(1, 10), 10.0
     for panel, points in zip(axes, pairs, strict=True):
-        limits = [(points.min(), points.max())] * 2 if square else None
-        count, x, y = np.histogram2d(*points.T, bins=48, range=limits)
+        ends = [(points.min(), points.max())] * 2 if square else np.sort(points, axis=0)[[0, -1]].T
+        limits = [(a - (b - a) / 30, b + (b - a) / 30) for a, b in ends]
+        count, x, y = np.histogram2d(points[:, 0], points[:, 1], bins=48, range=limits)
         most = max(most, count.max())
         image = panel.imshow(
             np.ma.masked_equal(count.T, 0),
@@ -119,7 +120,8 @@ def errors_by_variable(
 ) -> Figure:
     figure, ax = one_axes(ax, (5.5, 1.3 + 0.25 * len(names)))
     rows = np.arange(len(names))
-    ax.hlines(rows, *errors.values(), color="0.8", zorder=0)
+    ends = np.sort(list(errors.values()), axis=0)
+    ax.hlines(rows, ends[0], ends[-1], color="0.8", zorder=0)
     for method, values in errors.items():
         ax.plot(values, rows, "o", color=METHOD_COLOURS[method], label=method)
     ax.set_yticks(rows, [text(name) for name in names])

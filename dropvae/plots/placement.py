@@ -27,8 +27,10 @@ class Placed:
         size = 18 if len(x) < 1000 else 5
         for unlike, marker, label in ((False, "o", "measured"), (True, "X", "unlike simulated")):
             if len(rows := np.flatnonzero(self.unlike == unlike)[::step]):
-                edge = {"edgecolors": "0.2", "linewidths": 0.3 * (size > 5)}
-                ax.scatter(x[rows], y[rows], size, self.rgb[rows], marker, label=label, **edge)
+                edge: dict[str, Any] = {"edgecolors": "0.2", "linewidths": 0.3 * (size > 5)}
+                ax.scatter(
+                    x[rows], y[rows], size, self.rgb[rows], marker=marker, label=label, **edge
+                )
 
 
 @styled()
