@@ -2,7 +2,7 @@
 
 const FIELD = { width: 640, height: 470, margin: 44 };
 const PANEL = { side: 176, left: 40, top: 8, bottom: 36, right: 8 };
-const CHART = { width: 340, height: 180, left: 50, top: 10, bottom: 36, right: 10 };
+const CHART = { width: 340, height: 196, left: 50, top: 26, bottom: 36, right: 10 };
 const PAIRS = [[0, 1], [0, 2], [1, 2]];
 const LATENT_NAMES = ["latent 1 (red)", "latent 2 (green)", "latent 3 (blue)"];
 const CLICK_SLOP = 4; // a pointer that moves less has clicked
@@ -219,8 +219,8 @@ function spectrumChart({ show }, model, trait, name) {
       ...axes(x, y),
       ...curves.flatMap(([title, shares], n) => [
         path(`curve curve-${n}`, shares.map((share, bin) => [x.at(diameters[bin]), y.at(share)])),
-        path(`key curve-${n}`, [width - 34, 20 + 14 * n, width - 14, 20 + 14 * n]),
-        svg("text", { class: "key", x: width - 38, y: 20 + 14 * n }, title),
+        path(`key curve-${n}`, [left + 130 * n, 10, left + 20 + 130 * n, 10]),
+        svg("text", { class: "key", x: left + 25 + 130 * n, y: 10 }, title),
       ]),
     );
   });

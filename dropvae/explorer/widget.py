@@ -76,7 +76,7 @@ class Explorer(anywidget.AnyWidget):
         self._output, self._model = output, load_model(output.model)
         self._snapshot: Snapshot | None = None
         self._selection: Selection | None = None
-        self._drawn: dict[tuple[Camera, Volume, int], str] = {}
+        self._drawn: dict[tuple[Camera, Volume, bool], str] = {}
         self._seen_from = DEFAULT_CAMERA
         self._question: list[Any] = []
         times = {run: [s.time_s for s in snapshots] for run, snapshots in stored.items()}
@@ -146,13 +146,14 @@ class Explorer(anywidget.AnyWidget):
             return
         self._question = question
         with self.hold_sync():
+            self._unfinished = False  # or the page would go on asking after a failure
             try:
                 if self._click is not None:
                     self._pick()
                 else:
                     self._show()
             except (DropvaeError, OSError) as error:
-                self._snapshot, self._unfinished, self._status = None, False, str(error)
+                self._snapshot, self._selection, self._status = None, None, str(error)
                 self._field, self._mean, self._cell, self._densities = {}, {}, {}, ()
             finally:
                 self._answered = self._asked
@@ -211,9 +212,15 @@ class Explorer(anywidget.AnyWidget):
         return selection
 
     def _pictures(self, snapshot: Snapshot, selection: Selection | None) -> dict[str, str]:
-        """The pictures that are up to date, after drawing at most one: the selection goes first."""
-        wanted = {"selected": (selection.volume, len(selection.masks))} if selection else {}
-        wanted["all"] = snapshot.volume, len(snapshot.blocks)
+        """The pictures that are up to date, after drawing at most one: the selection goes first.
+
+        Drawing takes as long as reading, so a picture is drawn once early and once when complete.
+        """
+        wanted = {}
+        if selection:
+            wanted["selected"] = selection.volume, snapshot.loaded and not selection.behind
+        if snapshot.loaded or not selection:
+            wanted["all"] = snapshot.volume, snapshot.loaded
         keys = {name: (self._seen_from, *content) for name, content in wanted.items()}
         self._drawn = {key: url for key, url in self._drawn.items() if key in keys.values()}
         for key in [key for key in keys.values() if key not in self._drawn][:1]:

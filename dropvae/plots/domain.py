@@ -137,7 +137,7 @@ def _draw_box(ax: Axes, image: np.ndarray, projection: Projection, fontsize: flo
         ax.plot(*ruler.ends.T, color=INK, lw=0.7)
         tick = [(0, 0), tuple(ruler.outward)]
         ax.plot(*ruler.ticks.T, color=INK, ls="", marker=tick, markersize=5, markeredgewidth=0.7)
-        texts = [(n, at, 1.1, 0) for n, at in zip(ruler.numbers, ruler.ticks, strict=True)]
+        texts = [(n, at, 1.1, 0.0) for n, at in zip(ruler.numbers, ruler.ticks, strict=True)]
         texts.append((ruler.label, ruler.ends.mean(axis=0), 2.7, ruler.tilt_deg))
         for text, position, distance, rotation in texts:
             ax.annotate(
