@@ -1,7 +1,7 @@
 """Figures and films from the kept pictures of the cloud field: the paper's Figure 1."""
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from dropvae.grid import Grid
 from dropvae.plots.composition import draw_composition
 from dropvae.plots.domain import draw_view
 from dropvae.plots.latent import progress_bar
-from dropvae.plots.style import PROGRESS, clock, new_figure, panels, styled
+from dropvae.plots.style import PROGRESS, clock, new_figure, panels, short, styled
 from dropvae.plots.views import Views
 
 _BLANK = np.zeros((2, 2, 4), np.uint8)
@@ -63,12 +63,15 @@ def plot_clouds_by_progress(
     return figure
 
 
-def _cloud_grid(runs: Mapping[str, Sequence[Views]], ax: Any, picture: Any) -> Figure:
-    size_in = _panel_in(next(iter(runs.values()))[0], 3.4)
+def _cloud_grid(
+    runs: Mapping[str, Sequence[Views]], ax: Any, picture: Callable[[Views], np.ndarray]
+) -> Figure:
+    first = next(iter(runs.values()))[0]
+    size_in = _panel_in(first, max(3.4, first.image("oblique").width / 220))
     figure, axes = panels(ax, len(runs), max(map(len, runs.values())), size_in)
     for row, (name, snapshots) in zip(axes, runs.items(), strict=True):
         for panel, views in zip(row, snapshots, strict=False):
-            title = f"{name}, {clock(views.time_s)}"
+            title = f"{short(name)}, {clock(views.time_s)}"
             draw_view(picture(views), views.grid, "oblique", panel, title=title, fontsize=8)
     return figure
 
@@ -78,7 +81,7 @@ def plot_sections(runs: Mapping[str, Views], ax: Any = None) -> Figure:
     """A row for each run: from above, from the side, and a slice through its rainiest plane."""
     figure, axes = panels(ax, len(runs), 3, (3.3, 2.5))
     for (top, side, cut), (name, views) in zip(axes, runs.items(), strict=True):
-        title = f"{name}, {clock(views.time_s)}"
+        title = f"{short(name)}, {clock(views.time_s)}"
         draw_view(np.asarray(views.image("top")), views.grid, "top", top, title=title)
         draw_view(np.asarray(views.image("side")), views.grid, "side", side, title="from the side")
         title = f"slice at y = {views.slice_y_m / 1000:g} km"
@@ -131,7 +134,7 @@ def animation(
     for unused in axes.flat[len(first) :]:
         unused.remove()
     for panel, (name, views) in zip(axes.flat, first.items(), strict=False):
-        draw_view(_BLANK, views.grid, "oblique", panel, title=name)
+        draw_view(_BLANK, views.grid, "oblique", panel, title=short(name))
     figure.suptitle(" ", fontsize=14)  # room for the time
     backdrop, font = Backdrop(figure), ImageFont.load_default(18)
 

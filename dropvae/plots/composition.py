@@ -15,7 +15,7 @@ from dropvae.analysis.pathway import Pathway
 from dropvae.analysis.summary import Summary
 from dropvae.grid import Grid
 from dropvae.plots.latent import progress_bar
-from dropvae.plots.style import PROGRESS, clock, panels, styled, text
+from dropvae.plots.style import PROGRESS, clock, panels, short, styled, text
 
 SATURATION = 0.7
 _PIXELS = 400
@@ -52,7 +52,7 @@ def plot_composition(
     for row, (name, summaries) in zip(axes, runs.items(), strict=True):
         for panel, summary in zip(row, summaries, strict=False):
             draw_composition(composition_image(summary, pathway), summary.grid, panel)
-            panel.set_title(f"{text(name)}, {clock(summary.time_s)}")
+            panel.set_title(f"{text(short(name))}, {clock(summary.time_s)}")
             panel.locator_params(axis="y", nbins=4)
             panel.label_outer()
     if pathway:

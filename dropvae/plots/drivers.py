@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 
 from dropvae.analysis.pathway import STAGES, Pathway
 from dropvae.plots.latent import HALO, LATENT_LABELS
-from dropvae.plots.style import panels, styled, text
+from dropvae.plots.style import panels, run_legend, short, styled, text
 from dropvae.plots.timing import mark_stages
 
-_SHOWN_AS = {"kg kg-1": ("g/kg", 1000), "m s-1": ("m/s", 1)}
+_SHOWN_AS = {"kg kg-1": ("g/kg", 1000), "kg/kg": ("g/kg", 1000), "m s-1": ("m/s", 1)}
 _STAGE_COLOURS = ("#cc79a7", "#e69f00", "#009e73", "#0072b2")
 
 
@@ -23,7 +23,7 @@ def _shown(means: xr.Dataset) -> dict[str, tuple[str, np.ndarray]]:
     for name, mean in means.items():
         if name not in ("u", "v") or "wind" not in means:
             units, factor = _SHOWN_AS.get(mean.units, (mean.units, 1))
-            label = text(mean.long_name) + f" ({units})" * bool(units)
+            label = text(mean.long_name + f" ({units})" * bool(units))
             shown[str(name)] = (label, mean.values * factor)
     return shown
 
@@ -75,7 +75,7 @@ def plot_drivers_along_pathway(means: xr.Dataset, pathway: Pathway, ax: Any = No
         mark_stages(panel, pathway, names=panel is axes[min(1, len(axes) - 1)])
         panel.set_title(label)
         panel.locator_params(nbins=5)
-    axes[-1].legend(lines, map(text, means["run"].values), loc="best")
+    run_legend(axes[-1], lines, means["run"].values)
     return figure
 
 
@@ -95,7 +95,9 @@ def plot_mass_flux(runs: Mapping[str, xr.Dataset], ax: Any = None) -> Figure:
             for stage, flux, colour in zip(STAGES, fluxes, _STAGE_COLOURS, strict=True):
                 (lines[stage],) = panel.plot(flux, height_km, c=colour, lw=1.2)
         panel.axvline(0, color="0.7", lw=0.7, zorder=0)
-        panel.set(title=text(name), xlabel="upward liquid flux (g/kg m/s)", ylabel="height (km)")
+        panel.set(
+            title=text(short(name)), xlabel="upward liquid flux (g/kg m/s)", ylabel="height (km)"
+        )
         panel.locator_params(nbins=4)
         panel.label_outer()
     panel.legend(lines.values(), lines, loc="upper right")

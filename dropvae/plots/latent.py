@@ -17,7 +17,7 @@ from dropvae.analysis.drivers import widest_plane
 from dropvae.analysis.pathway import STAGES, Pathway
 from dropvae.analysis.spectra import mean_diameter_um
 from dropvae.bins import RAIN_DIAMETER_UM, Bins
-from dropvae.plots.style import PROGRESS, figure_of, new_figure, one_axes, styled, text
+from dropvae.plots.style import PROGRESS, figure_of, new_figure, one_axes, run_legend, styled
 
 HALO = [withStroke(linewidth=4, foreground="white")]
 PROGRESS_LABEL = "progress along the pathway"
@@ -131,13 +131,12 @@ def plot_run_pathways(
     figure, ax = one_axes(ax, (6.6, 4.4))
     plane = list(widest_plane(joint.latent))
     colour = PROGRESS(joint.progress(latent))
-    ax.scatter(*latent[:, plane].T, c=colour, s=3, lw=0, rasterized=True)
-    for number, (name, own) in enumerate(runs.items()):
+    ax.scatter(latent[:, plane[0]], latent[:, plane[1]], c=colour, s=3, lw=0, rasterized=True)
+    for number, own in enumerate(runs.values()):
         if own:
-            style = {"c": f"C{number}", "lw": 2, "path_effects": HALO}
-            ax.plot(*own.latent[:, plane].T, label=text(name), **style)
-    ax.plot(*joint.latent[:, plane].T, "k--", lw=1, label="all runs")
-    ax.legend(handles=list(ax.lines), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
+            ax.plot(*own.latent[:, plane].T, c=f"C{number}", lw=2, path_effects=HALO)
+    ax.plot(*joint.latent[:, plane].T, "k--", lw=1)
+    run_legend(ax, ax.lines, [*(name for name, own in runs.items() if own), "all runs"])
     ax.set(xlabel=LATENT_LABELS[plane[0]], ylabel=LATENT_LABELS[plane[1]])
     progress_bar(figure, ax, joint)
     return figure

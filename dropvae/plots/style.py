@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -53,6 +54,16 @@ def styled() -> _GeneratorContextManager[None]:
 def text(words: object) -> str:
     """A user's words as a label, in which dollar signs do not start mathtext."""
     return str(words).replace("$", r"\$")
+
+
+def short(name: str) -> str:
+    """A run's name, without its middle if it is too long for a panel."""
+    return name if len(name) <= 26 else f"{name[:13]}…{name[-12:]}"
+
+
+def run_legend(ax: Axes, lines: Iterable[Artist], names: Iterable[str]) -> None:
+    legend = ax.legend(lines, [text(short(name)) for name in names], loc="best")
+    legend.set_in_layout(False)  # dozens of runs must not squeeze the axes
 
 
 def clock(time_s: float) -> str:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from dropvae.analysis.findings import RunFindings
 from dropvae.analysis.pathway import STAGES, Pathway
 from dropvae.plots.latent import PROGRESS_LABEL
-from dropvae.plots.style import PALETTE, PROGRESS, panels, styled, text
+from dropvae.plots.style import PALETTE, PROGRESS, panels, run_legend, short, styled, text
 
 
 def mark_stages(ax: Axes, pathway: Pathway, *, names: bool = True) -> None:
@@ -21,7 +21,7 @@ def mark_stages(ax: Axes, pathway: Pathway, *, names: bool = True) -> None:
             ax.axvline(start, color="0.85", lw=0.7, zorder=0)
             if names:
                 place = ax.get_xaxis_transform()
-                style = {"rotation": 90, "va": "top", "c": "0.45", "size": 7}
+                style: dict[str, Any] = {"rotation": 90, "va": "top", "c": "0.45", "size": 7}
                 ax.text(start + 0.012, 1, stage, transform=place, **style)
     ax.set(xlim=(0, 1), xlabel=PROGRESS_LABEL)
 
@@ -45,7 +45,7 @@ def plot_onset(runs: Mapping[str, RunFindings], pathway: Pathway | None, ax: Any
             onsets_s = np.array([run.crossing_s(share, t) for t in thresholds], dtype=float)
             axes[1, 0].plot(100 * thresholds, onsets_s / 3600, dashes, c=colour)
         axes[1, 1].plot(series["progress"].values, series.arrival_time.values / 3600, c=colour)
-    water.legend(water.lines, map(text, runs), loc="upper left")
+    run_legend(water, water.lines, runs)
     water.set(title="Physical check", xlabel="time (h)", ylabel="water that is rain (%)")
     water.axhline(100 * run.threshold, color="0.6", lw=0.7, ls="--")
     if pathway:
@@ -93,7 +93,7 @@ def plot_time_height(runs: Mapping[str, xr.Dataset], ax: Any = None) -> Figure:
             panel.label_outer()
         figure.colorbar(mesh, ax=row, label=label, pad=0.015, aspect=14)
     for panel, name in zip(axes[0], runs, strict=True):
-        panel.set_title(text(name))
+        panel.set_title(text(short(name)))
     return figure
 
 

@@ -95,7 +95,7 @@ def _findings(numbers: Numbers) -> Iterator[str]:
         for name in (name for name in runs if name not in raining):
             yield f"In {name}, rain has not set in by {_time(runs[name]['last_time_s'])}."
         first, last = pathway["diameter_um"][0], pathway["diameter_um"][-1]
-        yield f"Along the pathway the mean diameter goes from {number(first)} to {number(last)} µm."
+        yield f"From cloud to rain, the mean diameter goes from {first:,.0f} to {last:,.0f} µm."
         yield from _likeness(numbers)
     held_out = "held_out" in numbers["quality"]
     scores = numbers["quality"]["held_out" if held_out else "all"]
@@ -110,6 +110,10 @@ def _findings(numbers: Numbers) -> Iterator[str]:
 
 
 def _likeness(numbers: Numbers) -> Iterator[str]:
+    for pair in numbers["comparisons"]:
+        if pair["first"] == numbers["comparisons"][0]["first"] and pair["lag_s"] is not None:
+            lag = f"{_time(abs(pair['lag_s']))} {'behind' if pair['lag_s'] >= 0 else 'ahead of'}"
+            yield f"Along the pathway, {pair['second']} is {lag} {pair['first']}."
     pairs = [pair for pair in numbers["comparisons"] if pair["separation_share"] is not None]
     scatter = numbers["pathway"]["cell_scatter"]
     if pairs and scatter is not None:

@@ -56,7 +56,7 @@ class Section:
 
 
 def number(value: object) -> str:
-    """A table cell: counts in full, other numbers to three digits, a dash for nothing."""
+    """A table cell: counts in full, other numbers to 3 or 4 digits, a dash for nothing."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Integral):
@@ -64,7 +64,8 @@ def number(value: object) -> str:
     if isinstance(value, Real):
         if not math.isfinite(value):
             return "–"
-        return f"{value:,.0f}" if 100 <= abs(float(value)) < 1e9 else f"{value:.3g}"
+        size = abs(float(value))
+        return f"{value:,.0f}" if 1000 <= size < 1e9 else f"{value:.{3 + (size >= 100)}g}"
     return "–" if value is None else str(value)
 
 

@@ -1,5 +1,6 @@
 """The render stage: from kept summaries to findings, figures, tables and the report."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from dropvae.store.output import Output
 from dropvae.version import __version__
 
 TABLE_FORMAT = 1
+_NOT_IN_NETCDF = re.compile(r"[^A-Za-z0-9_ ]")  # a carried variable may be called θ
 
 
 def render(output: Output, runs: Sequence[str], settings: RenderSettings, pool: Pool) -> None:
@@ -38,7 +40,7 @@ def render(output: Output, runs: Sequence[str], settings: RenderSettings, pool: 
     for name, layout in layouts.items():
         numbers["runs"][name] |= {
             "grid": str(layout.grid),
-            "sources": list(layout.locations),
+            "sources": [s for s in layout.locations if "://" in s or Path(s).is_absolute()],
             "cloud_threshold": reduced[name][-1].snapshot.cells.record.threshold,
         }
 
@@ -89,7 +91,8 @@ def _find(
 def _write_tables(folder: Path, tables: Mapping[str, xr.Dataset], model: Model) -> None:
     about = {"format": TABLE_FORMAT, "dropvae_version": __version__, "model": model.fingerprint}
     for name, table in tables.items():
-        data = table.assign_attrs(about).to_netcdf(engine="scipy")
+        plain = {v: _NOT_IN_NETCDF.sub(lambda m: f"u{ord(m[0]):04x}", str(v)) for v in table}
+        data = table.rename_vars(plain).assign_attrs(about).to_netcdf(engine="scipy")
         write_bytes(folder / f"{name}.nc", bytes(data))
     for path in [*folder.glob("run_*.nc"), *folder.glob("drivers_*.nc")]:
         if path.stem not in tables and b"dropvae_version" in path.read_bytes():

@@ -2,7 +2,7 @@ import matplotlib
 import pytest
 
 from dropvae.plots.quality import plot_sweep
-from dropvae.plots.style import clock, one_axes, panels, save, text, to_bytes
+from dropvae.plots.style import clock, one_axes, panels, save, short, text, to_bytes
 
 ROWS = [
     {"latents": n, "beta": beta, "error": beta / n, "pca_error": 1 / n}
@@ -27,6 +27,10 @@ def test_a_name_is_never_mathtext():
         to_bytes(figure, "png")
     ax.set_title(text(r"$\nonsense^$ \$ $"))
     assert to_bytes(figure, "png").startswith(b"\x89PNG")
+
+
+def test_a_long_name_keeps_both_ends():
+    assert short("atex_25km_40m_with_new_kernel_double") == "atex_25km_40m…ernel_double"
 
 
 def test_the_wrong_number_of_axes_is_refused():
