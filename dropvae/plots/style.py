@@ -12,6 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from dropvae.files import write_bytes
 
@@ -20,7 +21,7 @@ DPI = 150
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 PROGRESS = matplotlib.colormaps["cividis"]  # made to look alike with and without them
 _RC = {
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
@@ -74,9 +75,9 @@ def clock(time_s: float) -> str:
     return "−" * (time_s <= -1) + (words or "0 min")
 
 
-def new_figure(width_in: float, height_in: float, *, layout: str = "constrained") -> Figure:
+def new_figure(width_in: float, height_in: float) -> Figure:
     """An empty figure that pyplot does not know, so it needs no display and no closing."""
-    figure = _Figure(figsize=(width_in, height_in), layout=layout)
+    figure = _Figure(figsize=(width_in, height_in), layout="constrained")
     FigureCanvasAgg(figure)
     return figure
 
