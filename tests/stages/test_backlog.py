@@ -40,9 +40,9 @@ def test_purged_snapshots_keep_their_results_and_take_a_new_threshold(done, tmp_
     before = written(done.output.root)
     assert done.extract(client).status().runs["a"]["purged"] == 2
     assert changed(done.output.root, before) == set()
-    stricter = study_in(tmp_path, cells={"threshold": 1e-3}).extract(client)
+    stricter = study_in(tmp_path, cells={"threshold": 5e-4}).extract(client)
     assert changed(done.output.root, before) == {"cells"}
-    assert_cells(stricter, "a", 1800, *random_fields(SHAPE, 1800), threshold=1e-3)
+    assert_cells(stricter, "a", 1800, *random_fields(SHAPE, 1800), threshold=5e-4)
 
 
 def test_a_half_purged_folder_of_tiles_keeps_its_results(tmp_path, client):

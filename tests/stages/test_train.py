@@ -8,7 +8,7 @@ from dropvae.errors import InputError
 from dropvae.stages.pieces import StoredPieces, current_cells, split
 from dropvae.store import blocks
 from tests.pinacles import random_fields, write_hdf5
-from tests.studies import SHAPE, TINY_MODEL, changed, contents, study_in, write_run, written
+from tests.studies import SHAPE, TINY_MODEL, changed, study_in, write_run, written
 
 
 def write_cloud(folder, time_s, peak_bin):
@@ -49,7 +49,7 @@ def test_a_setting_redoes_exactly_the_stages_that_depend_on_it(tmp_path, client)
         ({"cluster": {"workers": 1}}, set()),
         ({"cells": {"carry": ["w"]}}, {"cells"}),
         ({"train": TINY_MODEL | {"seed": 1}}, {"model", "latents"}),
-        ({"cells": {"carry": ["w"], "threshold": 1e-3}}, {"cells", "model", "latents"}),
+        ({"cells": {"carry": ["w"], "threshold": 5e-4}}, {"cells", "model", "latents"}),
     ]:
         before, settings = written(root), settings | table
         study_in(tmp_path, **settings).encode(client)
@@ -70,7 +70,7 @@ def test_a_saved_model_encodes_runs_of_other_sizes_as_numpy_does(finished, tmp_p
         study = study_in(tmp_path, shapes.keys(), model={"path": finished.output.model})
         study.encode(client)
     model = finished.model
-    assert contents(study.output.model) == contents(finished.output.model)
+    assert study.model.fingerprint == model.fingerprint
     assert study.latents("a").latent.sel(time=0).isnull().all()
     for name, shape in shapes.items():
         dsd = np.moveaxis(random_fields(shape, 600)[0], 0, -1)
