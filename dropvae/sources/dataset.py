@@ -32,6 +32,10 @@ class DatasetReader(FieldReader):
     spectra: xr.Variable  # (bin, x, y, z)
     state: dict[str, xr.Variable]  # (x, y, z)
 
+    @property
+    def in_memory(self) -> bool:
+        return self.spectra._in_memory
+
     def fill(self, x: slice, y: slice, targets: Targets) -> None:
         bins = [key for key in targets if isinstance(key, int)]
         with reading(self.location, finished=True):

@@ -30,6 +30,10 @@ class Reader(Protocol):
     def staggered(self) -> bool:
         """Whether u, v and w lie on cell faces, index i being the face after cell i."""
 
+    @property
+    def in_memory(self) -> bool:
+        """Whether it holds the data itself, and so is too large to send with every task."""
+
     def read(
         self, x: slice, y: slice, names: Sequence[str] = (), *, dsd: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -61,9 +61,15 @@ class FieldReader(ABC):
     def fill(self, x: slice, y: slice, targets: Targets) -> None:
         """Put these columns of each field into its target, and `check` them."""
 
+    @property
+    def in_memory(self) -> bool:
+        return False
+
     def regions(self) -> list[Region]:
         """The domain, cut so that no chunk lies in two regions."""
-        return cut(slice(0, self.grid.shape[0]), slice(0, self.grid.shape[1]), self.tile)
+        nx, ny, nz = self.grid.shape
+        slab = max(1, 2**23 // (ny * nz)), ny
+        return cut(slice(0, nx), slice(0, ny), slab if self.tile == (1, 1) else self.tile)
 
     def chunk_of(self, key: Field) -> object:
         """Equal for fields that can only be decoded together."""

@@ -30,10 +30,10 @@ class Part:
 
 
 def should_spill(reader: Reader, blocks: Sequence[Region]) -> bool:
-    """Whether these blocks would decode chunks many times over: large ones, or uneven tiles."""
+    """Whether these blocks would decode chunks many times over, or each be sent all the data."""
     assert isinstance(reader, FieldReader)
     if reader.tile == (1, 1):
-        return False
+        return reader.in_memory
     held, wanted = (
         np.array([[(part.start, part.stop) for part in region] for region in regions])
         for regions in (reader.regions(), blocks)

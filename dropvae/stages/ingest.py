@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import islice, starmap
 
 from dropvae.cluster.pool import Pool
 from dropvae.errors import IncompleteError, InputError
@@ -111,7 +111,8 @@ class Ingest:
     def _open(self, pairs: list[tuple[Job, Snapshot]]) -> Iterator[_Work]:
         tasks = [(snapshot, self.cells) for _, snapshot in pairs]
         results: Iterable[Reader | InputError]
-        if len(tasks) <= FEW and sum(job.origin.files for job, _ in pairs) <= 1024:
+        few = len(tasks) <= FEW and sum(job.origin.files for job, _ in pairs) <= 1024
+        if few or any(snapshot.layout == "xarray" for _, snapshot in pairs):
             results = [open_snapshot(*task) for task in tasks]
         else:
             results = self.pool.map("read-headers", open_snapshot, tasks)
@@ -173,7 +174,8 @@ class Ingest:
         folder = self._stores[work.job.run][0 if work.job.why_fields else 1].stage()
         try:
             tasks = [(work.reader, part, folder) for part in spill_parts(work.reader, names)]
-            list(self.pool.map("decode-chunks", spill, tasks))
+            here = work.reader.in_memory
+            list(starmap(spill, tasks) if here else self.pool.map("decode-chunks", spill, tasks))
         except InputError as error:
             self.problems.append(judge(work.job, error))
             yield len(self._blocks[work.job.run])
