@@ -255,7 +255,7 @@ class Series:
         times = np.array([record.time_s for record in records], dtype=np.float64)
         time = Small("time", ("time",), times, {"long_name": "simulated time", "units": "s"})
         metadata = {array.name: array.metadata(len(records)) for array in self.arrays()}
-        files = {}
+        files: dict[str, bytes] = {}
         for small in (time, *self.coordinates(records)):
             metadata[small.name] = small.metadata()
             if not shortening:  # until the root is replaced, readers need the longer coordinates
