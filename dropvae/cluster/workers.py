@@ -54,6 +54,7 @@ def add_worker_jobs(
         "cores": workers,
         "processes": workers,
         "memory": "0 B",  # no limit, as for local workers
+        "job_mem": "0",  # for a header that the script replaces
         "interface": settings.interface,
         "protocol": cluster.scheduler_address.partition(":")[0],
         "death_timeout": DEATH_TIMEOUT_S,
@@ -67,7 +68,7 @@ def add_worker_jobs(
         log.warning(f"going on without some worker jobs of {settings.job_script}: {error}")
         return
     ids = ", ".join(job.job_id for job in cluster.workers.values() if isinstance(job, WorkerJob))
-    log.info(f"{counted(settings.jobs, 'Slurm job')} ({ids}) will add {workers} workers each")
+    log.info(f"queued {counted(settings.jobs, 'job')} of {counted(workers, 'more worker')}: {ids}")
 
 
 async def _started(cluster: SpecCluster) -> None:
