@@ -52,6 +52,8 @@ class ColourScale:
 
 # With these bounds the anchors of a raining cloud field have about the prior's mean and spread.
 ANCHORED_SCALE = ColourScale(low=(-2.8, -2.0, -2.2), high=(1.2, 2.0, 1.8))
+# No latent strays further from its anchor, even for spectra that training never saw.
+MAX_DRIFT = 0.5  # an eighth of a channel's range
 
 
 def bin_anchors(bins: Bins) -> np.ndarray:

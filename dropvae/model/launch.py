@@ -20,9 +20,7 @@ class Launch:
 
 def find_launch(environment: Mapping[str, str]) -> Launch | None:
     """How this process was launched, or None if it trains alone."""
-    visible = [gpu for gpu in environment.get("CUDA_VISIBLE_DEVICES", "").split(",") if gpu]
-    # Left alone, JAX takes only the GPU numbered SLURM_LOCALID.
-    gpus = list(range(len(visible))) or None
+    gpus = _own_gpus(environment)
     if any(name in environment for name in _EXPLICIT):
         coordinator, count, index = (environment.get(name, "") for name in _EXPLICIT)
         numbered = count.isdecimal() and index.isdecimal() and int(index) < int(count)
@@ -37,3 +35,15 @@ def find_launch(environment: Mapping[str, str]) -> Launch | None:
         tasks = int(environment.get("SLURM_STEP_NUM_TASKS", 1))
         launch = Launch(None, tasks, int(environment.get("SLURM_PROCID", 0)), gpus)
     return launch if launch.processes > 1 else None
+
+
+def _own_gpus(environment: Mapping[str, str]) -> list[int] | None:
+    """Left alone, JAX would take only the GPU numbered SLURM_LOCALID."""
+    visible = [gpu for gpu in environment.get("CUDA_VISIBLE_DEVICES", "").split(",") if gpu]
+    gpus = list(range(len(visible)))
+    sees_all = environment.get("SLURM_GPUS_ON_NODE") == str(len(gpus))
+    if sees_all and "SLURM_GPUS_PER_TASK" not in environment:
+        # Slurm has not dealt the node's GPUs out to its tasks, so they do that themselves.
+        neighbours = len(environment.get("SLURM_GTIDS", "0").split(","))
+        gpus = gpus[int(environment.get("SLURM_LOCALID", 0)) :: neighbours]
+    return gpus or None

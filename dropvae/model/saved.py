@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from dropvae.bins import Bins
 from dropvae.errors import InputError
 from dropvae.files import digest, write_bytes, write_json
-from dropvae.model.colours import ColourScale
+from dropvae.model.colours import MAX_DRIFT, ColourScale
 from dropvae.model.layers import Activation, Layers, flatten, forward, in_batches, unflatten
 
 FORMAT = 1
@@ -138,7 +138,9 @@ class Model:
     def _posterior(self, spectrum: np.ndarray) -> np.ndarray:
         features = np.sqrt(spectrum) if self.features == "sqrt" else spectrum
         both = forward(self.encoder, features, self.activation)
-        both[:, : self.latents] += spectrum @ self.anchors
+        if self.anchors.any():
+            drift = MAX_DRIFT * np.tanh(both[:, : self.latents] / MAX_DRIFT)
+            both[:, : self.latents] = spectrum @ self.anchors + drift
         return both
 
     def _posterior_of_masses(self, masses: np.ndarray) -> np.ndarray:

@@ -100,6 +100,8 @@ def fit(
                 on_round(state)
                 done, stop = from_all_hosts(_finished(state, plan), max(caught, default=0)).max(0)
                 if stop:
+                    save()
+                    from_all_hosts(0)  # no process leaves before the first one has saved
                     raise Interrupted(
                         f"{signal.Signals(stop).name} stopped training at step {state.step:,} of "
                         f"{plan.steps:,}; run again to continue from the checkpoint"
@@ -216,7 +218,8 @@ class _Window:
         self._end = rounds_done * self.refill
         devices = jax.devices(plan.platform)
         self._devices = len(devices)
-        self._local = [i for i, d in enumerate(devices) if d.process_index == jax.process_index()]
+        self._local = jax.local_device_count(plan.platform)
+        self._before = sum(device.process_index < jax.process_index() for device in devices)
 
         def put(ring: jax.Array, part: jax.Array, slot: jax.Array, count: jax.Array) -> jax.Array:
             rows = jax.lax.all_gather(part, AXIS, tiled=True)
@@ -234,7 +237,7 @@ class _Window:
             self.push(self._read(count), count)
 
     def replicate(self, tree: Tree) -> Tree:
-        return jax.tree.map(lambda leaf: np.stack([leaf] * len(self._local)), tree)
+        return jax.tree.map(lambda leaf: np.stack([leaf] * self._local), tree)
 
     def read_next(self) -> np.ndarray:
         return self._read(self.refill)
@@ -245,8 +248,8 @@ class _Window:
 
     def _read(self, count: int) -> np.ndarray:
         """This process's (device, row, column) share of the next ``count`` rows."""
-        share, local = -(-count // self._devices), len(self._local)
-        start = self._end + self._local[0] * share
+        share, local = -(-count // self._devices), self._local
+        start = self._end + self._before * share
         stop = min(start + local * share, self._end + count)
         return self._stream.read(start, stop, local * share).reshape(
             local, share, self._stream.columns

@@ -14,7 +14,7 @@ from dropvae.bins import Bins
 from dropvae.errors import InputError
 from dropvae.files import digest
 from dropvae.model.checkpoint import Checkpoint, State, Tree
-from dropvae.model.colours import ANCHORED_SCALE, ColourScale, bin_anchors
+from dropvae.model.colours import ANCHORED_SCALE, MAX_DRIFT, ColourScale, bin_anchors
 from dropvae.model.feed import Pieces, sample_cells
 from dropvae.model.hosts import find_platform
 from dropvae.model.layers import initial_layers
@@ -52,6 +52,8 @@ def vae_loss(
     features = jnp.sqrt(spectrum) if settings.features == "sqrt" else spectrum
     both = jnp.asarray(encoder.apply({"params": params["encoder"]}, features))
     drift, logit = jnp.split(both, 2, axis=1)
+    if settings.anchor:
+        drift = MAX_DRIFT * jnp.tanh(drift / MAX_DRIFT)
     log_std = jax.nn.log_sigmoid(logit)  # no wider than the prior, so it cannot overflow
     mean = jnp.matmul(spectrum, anchors, precision="float32") + drift
     logits = decoder.apply({"params": params["decoder"]}, mean + jnp.exp(log_std) * noise)
