@@ -15,6 +15,7 @@ MISSING_TEXT = {
 }
 # A table without a header of flags is often an export of one that had them.
 USUAL_FLAGS = (-999.0, -999.9, -9999.9, *(-float(d * n) for d in "987" for n in range(4, 9)))
+USUAL_FLAGS += (9.969209968386869e36,)  # what NetCDF fills with, unless told otherwise
 WITH_UNITS = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")  # "altitude (km)"
 
 

@@ -30,6 +30,8 @@ from dropvae.files import read_json, write_json
 from dropvae.model.reductions import Autoencoder, Recipe, Reduction, fit_pca, squared_errors
 from dropvae.progress import progress
 
+FARTHEST = 1e6  # standard deviations; beyond lie undeclared flags, which overflow the network
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
@@ -136,6 +138,13 @@ def _normalised_parts(
         raise InputError(f"only {count} training rows are left for {len(config.fitted)} variables")
     scales = fit_scales(rows[part == TRAIN], config)
     normalised = normalise(rows, scales)
+    row, column = np.unravel_index(np.abs(normalised).argmax(), normalised.shape)
+    if not abs(normalised[row, column]) < FARTHEST:
+        name = config.fitted[column]
+        raise InputError(
+            f"{name} is {rows[name].iloc[row]:g} in flight {rows['flight'].iloc[row]}, far from "
+            f"all training rows; list it in read.missing, or set variables.{name}.keep"
+        )
     return scales, [normalised[part == name] for name in PARTS]
 
 

@@ -66,7 +66,7 @@ Sources = Annotated[tuple[Source, ...], BeforeValidator(as_list)]
 class Reading(Settings):
     """What files do not say about themselves."""
 
-    time: Names | None = None
+    time: Annotated[tuple[Name, ...], BeforeValidator(as_list)] | None = None
     time_format: str | None = None
     flight: Name | None = None
     missing: Annotated[tuple[float | str, ...], BeforeValidator(as_list)] | None = None

@@ -75,7 +75,7 @@ def read_flights(sources: Sequence[Path | pd.DataFrame], settings: Preparation) 
         for source, label in loose:
             tables += reader.read(source, label)
             advance(1)
-        for flight, parts in _by_overlap(tables, reader.files):
+        for flight, parts in _by_overlap(tables, settings.fitted, reader.files):
             add(flight, parts)
 
     reader.check_columns_were_found()
@@ -236,7 +236,7 @@ def _by_leg(day: str, parts: list[Series]) -> Iterator[tuple[str, list[Series]]]
 
 
 def _by_overlap(
-    tables: list[tuple[str | None, Series]], files: dict[str, str]
+    tables: list[tuple[str | None, Series]], fitted: list[str], files: dict[str, str]
 ) -> Iterator[tuple[str, list[Series]]]:
     """Series by flight, where file names do not say which belong together.
 
@@ -264,7 +264,8 @@ def _by_overlap(
         end = max(end, series.span[1])
     for group in groups + [[piece] for piece in pieces if not piece[1].timed]:
         kinds = [frozenset(series.values) for _, series in group]
-        if frozenset.intersection(*kinds):
+        whole = len(set(kinds)) == 1 or any(kind.issuperset(fitted) for kind in kinds)
+        if whole and frozenset.intersection(*kinds):
             yield from ((name, [series]) for name, series in group)
         elif len(set(kinds)) == len(kinds) or all(series.dated for _, series in group):
             yield min(name for name, _ in group), [series for _, series in group]

@@ -3,6 +3,7 @@
 import csv
 import glob
 import io
+import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
@@ -59,7 +60,7 @@ def read_columns(
 ) -> Columns:
     """The columns that match the patterns as numbers, beside those of time and flight."""
     label = label or str(source)
-    times = read.time or TIME_NAMES
+    times = TIME_NAMES if read.time is None else read.time
     keys = [*times, *STOP_NAMES, "date", read.flight or "flight"]
     decimal: str | None = read.decimal
     try:
@@ -107,7 +108,12 @@ def read_columns(
 def _read_netcdf(path: Path, patterns: Sequence[str], keys: list[str], label: str) -> pd.DataFrame:
     import xarray as xr
 
-    with xr.open_dataset(path, engine="netcdf4", decode_timedelta=False) as dataset:
+    with xr.open_dataset(path, engine="netcdf4", decode_times=False, decode_timedelta=False) as raw:
+        # xarray refuses "seconds since midnight", which many aircraft files say.
+        for variable in raw.variables.values():
+            if vague := re.match(r"(\w+) since \D", str(variable.attrs.get("units"))):
+                variable.attrs["units"] = vague[1]
+        dataset = xr.decode_cf(raw, decode_timedelta=False)
         names = [str(name) for name in dataset.variables]
         wanted = [dataset[names[at]] for at in choose(names, patterns)]
         if len({array.dims for array in wanted}) > 1 or any(a.ndim != 1 for a in wanted):

@@ -27,7 +27,8 @@ def to_times_us(columns: Columns, name: str, form: str | None) -> tuple[np.ndarr
     elif not pd.api.types.is_numeric_dtype(column):
         column = column.astype("string").str.strip().replace("", None)
         first = str(column.dropna().iloc[0]) if column.notna().any() else "0"
-        if re.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?", first):
+        if re.fullmatch(r"\d+:\d\d(:\d\d(\.\d+)?)?", first):
+            column = column.str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
             elapsed = pd.to_timedelta(column, errors="coerce").dt.total_seconds()
             column = elapsed.astype(object).where(elapsed.notna(), column)
         elif not re.fullmatch(r"[-+]?\d*\.?\d*([eE][-+]?\d+)?", first):

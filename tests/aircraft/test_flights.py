@@ -102,6 +102,11 @@ def test_plain_tables_are_joined_or_stacked(tmp_path, prepare):
         prepare(["z", "co"])
 
 
+def test_instruments_may_share_a_variable(prepare):
+    frames = [pd.DataFrame({"time": ["10:00", "10:01"], "z": [1, 2], n: [3, 4]}) for n in "ab"]
+    assert prepare(["z", "a", "b"], frames).rows["time_s"].tolist() == [36_000, 36_060]
+
+
 def test_a_column_or_a_long_pause_tells_flights_apart(prepare):
     frame = pd.DataFrame({"Flight": [7.0, 7.0, 8.0], "time": [0, 1, 0], "z": [1, 1, 2]})
     assert prepare(["z"], frame).removed["kept"].to_dict() == {"7": 2, "8": 1}

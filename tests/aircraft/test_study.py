@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from dropvae.aircraft import commands
 from dropvae.aircraft.comparison import compare
+from dropvae.aircraft.prepare import split_rows
 from dropvae.aircraft.saved import load_aircraft_model
 from dropvae.aircraft.study import AircraftStudy
 from dropvae.cluster.pool import Pool
@@ -143,6 +144,13 @@ def test_two_variables_with_awkward_names(tmp_path):
     assert written["flight"][0] == "'@one" and f"'{names[1]}" in written
     with pytest.raises(DropvaeError, match="did not write"):
         AircraftStudy(config | {"output": tmp_path}).run()
+
+
+def test_an_undeclared_flag_is_named(tmp_path):
+    frame = pd.DataFrame({"a": np.arange(20.0), "b": np.arange(20) % 3})
+    frame.loc[split_rows(20, (0.7, 0.1, 0.2), 0) == "test", "a"] = 1e30
+    with pytest.raises(InputError, match=r"a is 1e\+30 .*read\.missing"):
+        AircraftStudy({"output": tmp_path, "files": frame, "variables": ["a", "b"]}).run()
 
 
 def test_the_ten_variable_table(shared, tmp_path):

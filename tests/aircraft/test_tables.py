@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 from dropvae.aircraft.units import convert
 from dropvae.errors import InputError
@@ -45,6 +46,7 @@ def test_csv_as_people_save_it(tmp_path, prepare, text):
             {"time_format": "spreadsheet"},
             ("time", pd.Timestamp("2020-02-14 12:00")),
         ),
+        ("time,z\ndawn,1\n", "'dawn'", {"time": []}, ("z", 1)),
         ("time,z,é\n0,1,2\n", "read.encoding", {"encoding": "cp1252"}, ("z", 1)),
     ],
 )
@@ -68,6 +70,15 @@ def test_all_formats_give_the_same_rows(tmp_path, prepare):
     for source in [frame, *tmp_path.iterdir()]:
         rows = prepare({"z": {"units": "m"}, "T": {}}, source).rows
         assert rows[["time", "z", "T"]].to_numpy().tolist() == [[TIMES[1], 2000, 5]], source
+
+
+def test_seconds_since_midnight_take_their_date_from_the_file_name(tmp_path, prepare):
+    time = ("time", [86_399, 0], {"units": "seconds since midnight UTC"})
+    xr.Dataset({"z": ("time", [1, 2])}, {"time": time}).to_netcdf(tmp_path / "nav-20200214.nc")
+    assert prepare(["z"]).rows["time"].astype(str).tolist() == [
+        "2020-02-14 23:59:59",
+        "2020-02-15 00:00:00",
+    ]
 
 
 @pytest.mark.parametrize("name", ["f.nc", "f.parquet", "f.ict", "f.csv"])
