@@ -52,8 +52,9 @@ class ColourScale:
 
 # With these bounds the anchors of a raining cloud field have about the prior's mean and spread.
 ANCHORED_SCALE = ColourScale(low=(-2.8, -2.0, -2.2), high=(1.2, 2.0, 1.8))
-# No latent strays further from its anchor, even for spectra that training never saw.
-MAX_DRIFT = 0.5  # an eighth of a channel's range
+# How far a latent can drift from its anchor, even for spectra that training never saw. Cloud
+# spectra vary the most and need the room. Rain may be too rare for the loss to hold it in place.
+CLOUD_LEEWAY, RAIN_LEEWAY = 1.5, 0.4
 
 
 def bin_anchors(bins: Bins) -> np.ndarray:
@@ -62,6 +63,11 @@ def bin_anchors(bins: Bins) -> np.ndarray:
     rgb = np.stack([np.interp(log_d, known, channel) for channel in DROP_COLOURS.T[1:]], axis=1)
     low, high = np.array([ANCHORED_SCALE.low, ANCHORED_SCALE.high])
     return (low + rgb * (high - low)).astype(np.float32)
+
+
+def bin_leeway(bins: Bins) -> np.ndarray:
+    """(bin, 1), such that ``spectrum @ leeway`` bounds the drift of a spectrum's latents."""
+    return np.where(bins.is_rain, RAIN_LEEWAY, CLOUD_LEEWAY).astype(np.float32)[:, None]
 
 
 def _three(latent: np.ndarray) -> np.ndarray:

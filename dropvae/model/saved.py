@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from dropvae.bins import Bins
 from dropvae.errors import InputError
 from dropvae.files import digest, write_bytes, write_json
-from dropvae.model.colours import MAX_DRIFT, ColourScale
+from dropvae.model.colours import ColourScale, bin_leeway
 from dropvae.model.layers import Activation, Layers, flatten, forward, in_batches, unflatten
 
 FORMAT = 1
@@ -131,6 +131,10 @@ class Model:
         )
         return f"<table><caption>dropvae model {self.fingerprint}</caption>{rows}</table>"
 
+    @cached_property
+    def _leeway(self) -> np.ndarray:
+        return bin_leeway(self.bins)
+
     def _arrays(self) -> dict[str, np.ndarray]:
         networks = flatten({"encoder": self.encoder, "decoder": self.decoder})
         return networks | {"anchors": np.ascontiguousarray(self.anchors)}
@@ -139,7 +143,8 @@ class Model:
         features = np.sqrt(spectrum) if self.features == "sqrt" else spectrum
         both = forward(self.encoder, features, self.activation)
         if self.anchors.any():
-            drift = MAX_DRIFT * np.tanh(both[:, : self.latents] / MAX_DRIFT)
+            leeway = spectrum @ self._leeway
+            drift = leeway * np.tanh(both[:, : self.latents] / leeway)
             both[:, : self.latents] = spectrum @ self.anchors + drift
         return both
 

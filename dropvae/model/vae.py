@@ -14,7 +14,7 @@ from dropvae.bins import Bins
 from dropvae.errors import InputError
 from dropvae.files import digest
 from dropvae.model.checkpoint import Checkpoint, State, Tree
-from dropvae.model.colours import ANCHORED_SCALE, MAX_DRIFT, ColourScale, bin_anchors
+from dropvae.model.colours import ANCHORED_SCALE, ColourScale, bin_anchors, bin_leeway
 from dropvae.model.feed import Pieces, sample_cells
 from dropvae.model.hosts import find_platform
 from dropvae.model.layers import initial_layers
@@ -40,22 +40,24 @@ def kl_divergence(mean: jax.Array, log_std: jax.Array) -> jax.Array:
 
 def vae_loss(
     settings: TrainSettings,
-    anchors: np.ndarray,
+    bins: Bins,
     params: Tree,
     spectrum: jax.Array,
     noise: jax.Array,
 ) -> dict[str, jax.Array]:
-    """½‖x − x̂‖² + β·KL + anchor·½‖mean − its anchor‖² of each cell, and the parts."""
+    """½‖x − x̂‖² + β·KL + anchor·½‖drift‖² of each cell, and the parts."""
     network = partial(MLP, activation=settings.activation, precision=settings.precision)
     encoder = network((*settings.encoder, 2 * settings.latents))
     decoder = network((*settings.decoder, spectrum.shape[1]))
     features = jnp.sqrt(spectrum) if settings.features == "sqrt" else spectrum
     both = jnp.asarray(encoder.apply({"params": params["encoder"]}, features))
     drift, logit = jnp.split(both, 2, axis=1)
-    if settings.anchor:
-        drift = MAX_DRIFT * jnp.tanh(drift / MAX_DRIFT)
     log_std = jax.nn.log_sigmoid(logit)  # no wider than the prior, so it cannot overflow
-    mean = jnp.matmul(spectrum, anchors, precision="float32") + drift
+    mean = drift
+    if settings.anchor:
+        with jax.default_matmul_precision("float32"):
+            anchor, leeway = spectrum @ bin_anchors(bins), spectrum @ bin_leeway(bins)
+        mean = anchor + leeway * jnp.tanh(drift / leeway)
     logits = decoder.apply({"params": params["decoder"]}, mean + jnp.exp(log_std) * noise)
     error = jnp.square(spectrum - jax.nn.softmax(jnp.asarray(logits))).sum(axis=1)
     kl = kl_divergence(mean, log_std).sum(axis=1)
@@ -74,12 +76,12 @@ def mix_spectra(first: jax.Array, second: jax.Array, noise: jax.Array, share: fl
 
 
 def _batch_loss(
-    settings: TrainSettings, anchors: np.ndarray, params: Tree, rows: jax.Array, noise: jax.Array
+    settings: TrainSettings, bins: Bins, params: Tree, rows: jax.Array, noise: jax.Array
 ) -> dict[str, jax.Array]:
     if settings.mixing:
         first, second = jnp.split(rows, 2, axis=1)
         rows = mix_spectra(first, second, noise[:, -1:], settings.mixing)
-    return vae_loss(settings, anchors, params, rows, noise[:, : settings.latents])
+    return vae_loss(settings, bins, params, rows, noise[:, : settings.latents])
 
 
 def resolve(settings: TrainSettings, cells: int, platform: str) -> TrainSettings:
@@ -174,7 +176,7 @@ def train_vae(
             shown = state.step
 
         result = fit(
-            partial(_batch_loss, settings, anchors),
+            partial(_batch_loss, settings, bins),
             initial_params(settings, len(bins)),
             make_optimiser(settings),
             training,

@@ -18,8 +18,8 @@ def test_cloud_is_violet_to_pink_and_rare_rain_yellow_green_blue(model, peaks):
 def test_colours_hold_for_spectra_unlike_any_in_training(model, peaks):
     red, green, blue = model.rgb(model.encode(peaks([1500, 3000], width=0.1))).T
     assert (blue > np.maximum(red, green) + 0.1).all()
-    single_bins = np.eye(33)
-    assert np.abs(model.encode(single_bins) - model.anchors).max() <= 0.5 + 1e-6
+    drift = model.encode(np.eye(33)) - model.anchors
+    assert np.abs(drift[model.bins.is_rain]).max() <= 0.4 + 1e-6
 
 
 def test_each_latent_is_linear_in_one_channel(model):

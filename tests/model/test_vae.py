@@ -36,20 +36,21 @@ def test_loss_has_its_closed_form():
     params = {
         "encoder": {
             "Dense_0": layer([[0], [0]], [0]),
-            "Dense_1": layer([[0] * 6], [1, 2, -1, 0, 0, 0]),
+            "Dense_1": layer([[0] * 6], [3, 2, -1, 0, 0, 0]),
         },
         "decoder": {"Dense_0": layer([[1], [0], [0]], [0]), "Dense_1": layer([[1, 0]], [0, 0])},
     }
     settings = TrainSettings(
         encoder=1, decoder=1, activation="relu", beta=0.1, anchor=0.01, precision="float32"
     )
-    anchors = np.array([[2, 0, 0], [0, 0, 0]], "f4")
-    terms = jax.jit(lambda x, noise: vae_loss(settings, anchors, params, x, noise))(
-        np.array([[0.25, 0.75]], "f4"), np.array([[-1, 0, 0]], "f4")
+    bins = Bins((13, 200))
+    terms = jax.jit(lambda x, noise: vae_loss(settings, bins, params, x, noise))(
+        np.array([[0.25, 0.75]], "f4"), np.array([[6, 0, 0]], "f4")
     )
-    drift = 0.5 * np.tanh([2, 4, -2])
-    mean = drift + np.array([0.5, 0, 0])
-    error = 2 * (0.25 - 1 / (1 + np.exp(-(mean[0] - 0.5)))) ** 2
+    colour = np.array([0.25, 0.75]) @ [(0.55, 0.1, 0.95), (0.05, 0.9, 0.1)]
+    drift, leeway = np.array([3, 2, -1]), 0.25 * 1.5 + 0.75 * 0.4
+    mean = 4 * colour - (2.8, 2.0, 2.2) + leeway * np.tanh(drift / leeway)
+    error = 2 * (0.25 - 1 / (1 + np.exp(-(mean[0] + 3)))) ** 2
     kl = 0.5 * mean @ mean + 3 * (0.5 * (0.25 - 1) - np.log(0.5))
     assert terms["training_error"][0] == pytest.approx(error, rel=1e-5)
     assert terms["kl"][0] == pytest.approx(kl, rel=1e-5)
@@ -72,7 +73,7 @@ def test_saved_model_computes_what_was_trained(model, spectra):
     settings, x = TrainSettings(**model.info["settings"]), spectra[:200]
     params = {"encoder": model.encoder, "decoder": model.decoder}
     with jax.default_matmul_precision("float32"):
-        terms = jax.jit(lambda: vae_loss(settings, model.anchors, params, x, np.zeros((200, 3))))()
+        terms = jax.jit(lambda: vae_loss(settings, BINS, params, x, np.zeros((200, 3))))()
     mean, std = model.posterior(x)
     kl = (0.5 * (mean**2 + std**2 - 1) - np.log(std)).sum(axis=1)
     np.testing.assert_allclose(model.errors(x), terms["training_error"], atol=1e-6)
