@@ -1,7 +1,6 @@
 """Who can reach a cluster, and how long its worker jobs live."""
 
 import getpass
-import logging
 import os
 import socket
 import subprocess
@@ -16,7 +15,7 @@ from distributed.security import Security
 from dropvae.cluster.pool import Pool
 from dropvae.cluster.settings import ClusterSettings
 from dropvae.errors import DropvaeError
-from dropvae.progress import log
+from dropvae.progress import show_log
 from tests.cluster.studies import listening, queue, until
 
 LOOPBACK = next(
@@ -24,13 +23,6 @@ LOOPBACK = next(
     for name, addresses in psutil.net_if_addrs().items()
     if any(address.address == "127.0.0.1" for address in addresses)
 )
-
-
-@pytest.fixture
-def said(caplog, monkeypatch):
-    monkeypatch.setattr(log, "handlers", [caplog.handler])
-    caplog.set_level(logging.INFO, log.name)
-    return caplog
 
 
 def with_jobs(folder, *lines, jobs=1):
@@ -45,13 +37,14 @@ def test_a_local_cluster_listens_on_loopback_only(client):
     assert {address for address, _ in sockets} == {"127.0.0.1"}
 
 
-def test_the_tunnel_to_a_job_goes_through_the_login_node(client, said, monkeypatch):
+def test_the_tunnel_to_a_job_goes_through_the_login_node(client, messages, monkeypatch):
+    show_log()
     monkeypatch.setenv("SLURM_SUBMIT_HOST", "login3")
     with Pool(ClusterSettings(scheduler=client.scheduler.address)) as pool:
         assert list(pool.map("add", sum, [([1, 2],), ([3],)])) == [3, 3]
     port, user = urlsplit(client.dashboard_link).port, getpass.getuser()
     tunnel = f"ssh -N -L {port}:127.0.0.1:{port} -J {user}@login3 {user}@{socket.gethostname()}"
-    assert tunnel in said.text
+    assert tunnel in messages[0]
 
 
 def test_an_unknown_interface_is_named(tmp_path):
@@ -80,11 +73,11 @@ def test_worker_jobs_join_over_tls_and_end_with_the_pool(slurm, tmp_path):
     assert set(queue().values()) <= {"COMPLETING"}
 
 
-def test_work_goes_on_if_slurm_refuses_the_worker_jobs(slurm, tmp_path, said):
+def test_work_goes_on_if_slurm_refuses_the_worker_jobs(slurm, tmp_path, messages):
     settings = with_jobs(tmp_path, "#SBATCH --partition=none")
     with Pool(ClusterSettings(**settings)) as pool:
         assert list(pool.map("add", sum, [([1, 2],)])) == [3]
-    assert "invalid partition" in said.text
+    assert "invalid partition" in messages[0]
 
 
 def test_a_worker_job_ends_when_its_driver_is_killed(slurm, tmp_path):

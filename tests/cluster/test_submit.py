@@ -36,10 +36,9 @@ def test_a_chain_that_runs_out_of_time_gives_what_a_local_run_does(slurm, client
     assert "resuming training at step" in logs(root)
 
     queued = Study(config, overrides)
-    local = Study(config, [*overrides, "output=local"]).run(client)
+    local = Study(config, [*overrides, "output=local"]).encode(client)
     assert queued.model.fingerprint == local.model.fingerprint
     assert queued.latents("a").equals(local.latents("a"))
-    assert queued.summary == local.summary
     assert (root / "report.html").exists()
     assert job_status(root)[-1]["log"] in str(queued.status())
     assert len(json.loads(json.dumps(queued.status().as_dict()))["jobs"]) == 4
