@@ -125,7 +125,7 @@ class Volume:
         if flat < 0:
             return None
         part = np.unravel_index(255 - (self._colour.flat[flat] >> 24), tuple(self.factor[::-1]))
-        return np.unravel_index(flat, self._filled.shape) * self.factor + part[::-1]
+        return self.factor * np.array(np.unravel_index(flat, self._filled.shape)) + part[::-1]
 
     def _slice(self, axis: int, at_m: float | None, shape: tuple[int, int]) -> np.ndarray:
         edges = list(self._edges_m)
