@@ -21,7 +21,7 @@ def logs(root):
 
 def test_a_chain_that_runs_out_of_time_gives_what_a_local_run_does(slurm, client, tmp_path):
     config = write_study(tmp_path / "50%j of it's", "gpus = 0\ncores = 1\nnodes = 2")
-    overrides = ["train.steps=4000", "train.checkpoint_every_s=0"]
+    overrides = ["train.steps=8000", "train.checkpoint_every_s=0"]
     arguments = ["submit", config.name, *(f"--set={override}" for override in overrides)]
     with ThreadPoolExecutor() as threads:
         calls = list(threads.map(lambda _: dropvae(*arguments, cwd=config.parent), range(3)))
