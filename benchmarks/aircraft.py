@@ -20,6 +20,7 @@ import numpy as np
 CONFIG = Path(__file__).parents[1] / "configs" / "act-america.toml"
 COMPONENTS = 4
 BEST_RECIPE_ERROR = 0.0097  # the lowest test error known for the paper's recipe on this table
+KERAS_LIMIT_S = 100
 Curve = list[tuple[float, float]]  # seconds, validation error
 
 
@@ -32,9 +33,11 @@ def fit_keras(training: np.ndarray, validation: np.ndarray) -> Curve:
     columns = training.shape[1]
     model = keras.Sequential([keras.Input((columns,)), *hidden, keras.layers.Dense(columns)])
     model.compile(keras.optimizers.RMSprop(1e-3), "mse")
-    record = keras.callbacks.LambdaCallback(
-        on_epoch_end=lambda _, logs: curve.append((time.perf_counter() - started, logs["val_loss"]))
-    )
+
+    def record(_: int, logs: dict[str, float]) -> None:
+        curve.append((time.perf_counter() - started, logs["val_loss"]))
+        model.stop_training = curve[-1][0] > KERAS_LIMIT_S
+
     model.fit(
         training,
         training,
@@ -42,7 +45,10 @@ def fit_keras(training: np.ndarray, validation: np.ndarray) -> Curve:
         epochs=1000,
         validation_data=(validation, validation),
         validation_batch_size=len(validation),
-        callbacks=[record, keras.callbacks.EarlyStopping(patience=25)],
+        callbacks=[
+            keras.callbacks.LambdaCallback(on_epoch_end=record),
+            keras.callbacks.EarlyStopping(patience=25),
+        ],
         verbose=0,
     )
     return curve
@@ -106,14 +112,17 @@ def compare_seeds(folder: Path, scratch: Path, seeds: int) -> None:
 def race(keras_python: str, rows: Path) -> None:
     theirs = in_fresh_process(keras_python, "keras", rows)
     ours = in_fresh_process(sys.executable, "dropvae", rows)
-    target = min(error for _, error in theirs)
-    slow, fast = seconds_to(theirs, target), seconds_to(ours, target)
-    print(
-        f"to the recipe's lowest validation error, {target:.4f}: Keras {slow:.1f} s "
-        f"(it stops after {len(theirs)} epochs, {theirs[-1][0]:.1f} s), dropvae {fast:.1f} s: "
-        f"{slow / fast:.0f}× sooner\n"
-        f"dropvae reaches {BEST_RECIPE_ERROR} in {seconds_to(ours, BEST_RECIPE_ERROR):.1f} s"
-    )
+    lowest, ended = min(error for _, error in theirs), theirs[-1][0]
+    how = "cut off" if ended > KERAS_LIMIT_S else "stopped early"
+    print(f"Keras: {how} after {len(theirs)} epochs and {ended:.1f} s")
+    for label, target in (("its lowest", lowest), ("the recipe's best known", BEST_RECIPE_ERROR)):
+        slow, fast = seconds_to(theirs, target), seconds_to(ours, target)
+        over = "over " if slow > ended else ""
+        slow = min(slow, ended)
+        print(
+            f"to {label} error, {target:.4f}: Keras {over}{slow:.1f} s, dropvae {fast:.1f} s: "
+            f"{over}{slow / fast:.0f}× sooner"
+        )
 
 
 def time_reading(folder: Path, scratch: Path) -> None:

@@ -25,6 +25,7 @@ def write_report(comparison: Comparison, summary: dict[str, Any]) -> None:
     for method in reversed(METHODS):
         regimes = summary[method]["regimes"]
         blocks = [
+            Bullets([f"Regime {r['regime']}: {r['description']}" for r in regimes]),
             _regime_table(comparison, regimes, unit),
             *gallery(figures.regime_figures(comparison, method, regimes)),
             *gallery(figures.latent_figures(comparison, method)),
@@ -109,7 +110,7 @@ def _regime_table(comparison: Comparison, regimes: list[dict[str, Any]], unit: s
     header = [f"{name} {figures.units_of(comparison, name)}".strip() for name in names]
     rows = [
         [
-            f"{r['regime']}: {r['description']}",
+            r["regime"],
             f"{r['share']:.1%}",
             r["flights"],
             *r["median"].values(),
@@ -140,10 +141,11 @@ def _data_tables(comparison: Comparison, unit: str) -> list[Block]:
         for name, variable in comparison.config.variables.items()
     ]
     removed = comparison.selection.removed
+    removed = removed.loc[:, removed.any()]
     removed = pd.concat([removed, removed.sum().to_frame("All").T])
     return [
         Table(["Variable", "Column", "Units", "Steps"], variables),
-        by_flight(removed, "Rows read, rows that each step then removed, and rows kept."),
+        by_flight(removed, "Rows read, removed by each step that removed any, and kept."),
         by_flight(
             comparison.selection.availability.map("{:.0%}".format),
             "The share of rows in which each variable has a value, before any step.",
@@ -168,10 +170,14 @@ def _fit_tables(comparison: Comparison, summary: dict[str, Any]) -> list[Block]:
     )
     loss = f"squared error, times {recipe.penalty:g} above {recipe.threshold:g}"
     pca = comparison.model.pca
-    methods: list[list[object]] = [
+    methods = [
         ["Mapping", "linear", "non-linear"],
         ["Components", "orthogonal, by falling variance", "in no order"],
-        ["Weights", pca.axes.size + pca.mean.size, sum(layer[-1] for layer in layers)],
+        [
+            "Weights",
+            f"{pca.axes.size + pca.mean.size:,}",
+            f"{sum(layer[-1] for layer in layers):,}",
+        ],
         ["Loss", "squared error", "squared error" if recipe.penalty == 1 else loss],
         ["Fitted by", "singular value decomposition", training],
     ]
