@@ -38,6 +38,12 @@ output = "out"
 
 [cluster]
 # workers = 16  # default: one a core
+
+[slurm]  # for dropvae submit
+# account = "my-project"
+# partition = "cpu"
+# gpu_partition = "gpu"
+# time = "02:00:00"
 """
 
 

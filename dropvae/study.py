@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from dropvae.analysis.findings import Findings
+    from dropvae.explorer.widget import Explorer
+    from dropvae.plots.volume import Volume
 
 KIND = "LES"
 
@@ -176,14 +178,25 @@ class Study:
         """The pathway, onsets and summaries that the figures are drawn from."""
         from dropvae.stages.render import load_findings
 
-        with self._writing(client) as pool:
+        with Pool(self.config.cluster, client) as pool:
             return load_findings(self.output, self._encoded_runs(), self.config.render, pool)
 
-    def explore(self) -> Any:
+    def explore(self) -> "Explorer":
         """Linked views of the cloud field, latent space and spectra, for Jupyter."""
         from dropvae.explorer import explore
 
         return explore(self.output, self._encoded_runs())
+
+    def volume(self, run: str, time_s: float) -> "Volume":
+        """One snapshot's colours, to be viewed from any side."""
+        from dropvae.plots.volume import Volume
+
+        snapshot, model = self._snapshot(run, time_s), self.model
+        volume = Volume(snapshot.cells.layout.grid)
+        for block in snapshot.cells.cloudy_blocks:
+            index = snapshot.cells.index(block)
+            volume.add(index, model.rgb(snapshot.latent(block, index)))
+        return volume
 
     def export(self, run: str, time_s: float, path: str | os.PathLike[str]) -> None:
         """Write one snapshot's cloudy cells to a ``.vtu`` file for ParaView."""

@@ -91,7 +91,7 @@ class Layout:
     def grid_coordinates(self) -> list[Small]:
         names = "projection_x_coordinate", "projection_y_coordinate", "height"
         return [
-            Small(dim, (dim,), axis, {"standard_name": name, "units": "m", "axis": dim.upper()})
+            Small(dim, (dim,), axis, {"standard_name": name, "long_name": dim, "units": "m"})
             for dim, name, axis in zip("xyz", names, self.grid.axes, strict=True)
         ]
 
