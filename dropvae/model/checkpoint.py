@@ -50,14 +50,14 @@ class Checkpoint:
         """The saved state, or ``fresh`` if there is none of this run."""
         if not self.path.exists():
             return fresh
-        layout = jax.tree.structure((fresh.params, fresh.moments, fresh.best))
+        blanks, layout = jax.tree.flatten((fresh.params, fresh.moments, fresh.best))
         try:
             with safetensors.safe_open(self.path, "numpy") as file:
                 header = json.loads((file.metadata() or {})["dropvae"])
                 if (header["format"], header["key"]) != (FORMAT, self.key):
                     log.info(f"{self.path} is of other data or settings; training starts afresh")
                     return fresh
-                leaves = [file.get_tensor(str(i)) for i in range(layout.num_leaves)]
+                leaves = [file.get_tensor(str(i)) for i in range(len(blanks))]
         except (safetensors.SafetensorError, KeyError, ValueError) as error:
             log.warning(f"{self.path} is damaged ({error}); training starts afresh")
             return fresh

@@ -157,6 +157,7 @@ def train_vae(
     sample = partial(sample_cells, columns=len(bins), cells=SAMPLE_CELLS, reads=SAMPLE_PIECES)
     judged = sample(validation if held_out else training)
     key = digest(key, settings.identity(), training.sizes.tolist(), bins.diameters_um, __version__)
+    saving = Checkpoint(checkpoint, key, settings.checkpoint_every_s) if checkpoint else None
 
     def as_model(params: Tree) -> Model:
         networks = params["encoder"], params["decoder"]
@@ -184,7 +185,7 @@ def train_vae(
             columns=len(bins),
             validate=lambda params: float(as_model(params).errors(judged[:CURVE_CELLS]).mean()),
             on_round=show,
-            checkpoint=checkpoint and Checkpoint(checkpoint, key, settings.checkpoint_every_s),
+            checkpoint=saving,
         )
 
     model = as_model(result.params)

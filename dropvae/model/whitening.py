@@ -47,7 +47,7 @@ def scale_by_whitening() -> optax.GradientTransformation:
             {"bias": white[i, 0, :columns], "kernel": white[i, 1:rows, :columns]}
             for i, (rows, columns) in enumerate(m.shape for m in matrices)
         ]
-        return layout.unflatten(updates), state
+        return jax.tree.unflatten(layout, updates), state
 
     return optax.GradientTransformation(init, update)
 
@@ -72,10 +72,10 @@ def _scaled(matrix: jax.Array, norm: jax.Array | float) -> jax.Array:
     return matrix * (norm * jax.lax.rsqrt((matrix**2).sum() + 1e-30))
 
 
-def _in_use(layers: list[Tree]) -> list[np.ndarray]:
+def _in_use(layers: list[Tree]) -> list[jax.Array]:
     """(layer, row) and (layer, column) arrays that are 0 for padding and otherwise 1."""
     shapes = np.array([layer["kernel"].shape for layer in layers]) + np.array([1, 0])
-    return [(np.arange(n.max()) < n[:, None]).astype(np.float32) for n in shapes.T]
+    return [jnp.asarray(np.arange(n.max()) < n[:, None], jnp.float32) for n in shapes.T]
 
 
 def _is_layer(node: Tree) -> bool:
