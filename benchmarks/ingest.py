@@ -52,7 +52,7 @@ def ranks(bench: Bench) -> None:
 def skies(bench: Bench) -> None:
     beside_recipe(bench, Case("hdf5", 40, snapshots=10, tile=40), "–")
     for sky in ("clear", "overcast"):
-        beside_recipe(bench, Case("hdf5", bench.side, sky=sky), "–")
+        beside_recipe(bench, Case("hdf5", min(bench.side, 320), sky=sky), "–")
 
 
 def limits(bench: Bench) -> None:

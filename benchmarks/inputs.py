@@ -98,7 +98,7 @@ def make_piece(case: Case, time_s: int, corner: tuple[int, int]) -> dict[str, np
         piece[name] = values * (1 + (0.05 if name in BINS else 1e-3) * (noise - 0.5))
         if name in BINS:
             # As in real output: traces fade with size and height, and end above the clouds.
-            decades = -12 - k / 4 - np.linspace(0, 1, 56) ** 6 * 65 - 4 * noise[..., :56]
+            decades = -12 - k / 4 - np.linspace(0, 1, 56) ** 6 * 65 - noise[..., :56]
             piece[name][..., :56] += np.exp(np.log(10) * decades)
     return piece
 
@@ -134,13 +134,19 @@ def _hdf5(case, run, time_s, corners, pool):
 
 
 def _hdf5_tiles(case, run, time_s, corners, pool):
-    pieces = pool.map(partial(_deflated, case, time_s), corners)
-    for rank, (corner, chunks) in enumerate(zip(corners, pieces, strict=True)):
-        x, y, z = _part(case, corner).axes
-        axes = x - 40 * HALO, y - 40 * HALO, z
-        with _create_h5(run / "fields" / clock(time_s) / f"{rank}.h5", case, time_s, axes) as file:
-            for name, data in chunks.items():
-                file[name].id.write_direct_chunk((0, 0, 0, 0), data)
+    """The chunks of the single files, which spares compressing them again."""
+    single = write_case(Case("hdf5", case.side, max(2, case.snapshots)), run.parent)
+    with h5py.File(single / "fields" / f"{clock(time_s)}-000ms.h5") as source:
+        for rank, corner in enumerate(corners):
+            x, y, z = _part(case, corner).axes
+            path, axes = (
+                run / "fields" / clock(time_s) / f"{rank}.h5",
+                (x - 40 * HALO, y - 40 * HALO, z),
+            )
+            with _create_h5(path, case, time_s, axes) as file:
+                for name in BINS + VARIABLES:
+                    _, data = source[name].id.read_direct_chunk((0, *corner, 0))
+                    file[name].id.write_direct_chunk((0, 0, 0, 0), data)
 
 
 def _part(case: Case, corner: tuple[int, int]) -> Grid:

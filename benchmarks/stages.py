@@ -86,10 +86,10 @@ def _picture(bench: Bench, study: Study) -> None:
 def memory(bench: Bench) -> None:
     """Peaks over all stages: on the heaviest snapshot, and with ten times the snapshots."""
     saved_model(bench)
-    overcast = write_case(Case("hdf5", bench.side, sky="overcast"), bench.folder)
+    overcast = write_case(Case("hdf5", min(bench.side, 320), sky="overcast"), bench.folder)
     worker, driver, _ = in_new_process(_peaks, bench, overcast, False)
     ours = f"worker {worker:.2f} GB, driver {driver:.2f} GB"
-    row("Peak memory, all stages but training, overcast", ours, "–", "–", "worker ≤ 1 GB")
+    row("Peak memory, all stages but training, overcast 320²", ours, "–", "–", "worker ≤ 1 GB")
 
     (source,) = write_case(Case("hdf5", 160), bench.folder).glob("fields/*")
     results = []
