@@ -2,12 +2,12 @@
 
 import csv
 import glob
-import io
 import re
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from dropvae.aircraft.columns import (
@@ -128,51 +128,54 @@ def _read_netcdf(path: Path, patterns: Sequence[str], keys: list[str], label: st
         return frame
 
 
+def _find_header(head: list[str], wanted: list[str]) -> tuple[int, str, list[str]]:
+    """The line number, delimiter and names of the reading that yields the most wanted columns."""
+    if head and "\0" in head[0]:  # UTF-16 without its mark, or no text at all
+        raise UnicodeError
+    words = {max(re.split(r'[*\s"]', name.casefold()), key=len) for name in wanted}
+    lines = {n: line for n, line in enumerate(head, 1) if any(w in line.casefold() for w in words)}
+    most, best = 0, (0, ",", list[str]())
+    for delimiter in ",;\t| ":
+        if delimiter == " " and most > 1:  # split at spaces, a title could outdo the header
+            break
+        for number, line in lines.items():
+            fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            names = [field.strip().lstrip("#").strip() for field in fields]
+            if (found := len(choose(names, wanted))) > most:
+                most, best = found, (number, delimiter, names)
+    return best
+
+
 def _read_csv(
     path: Path, patterns: Sequence[str], keys: list[str], read: Reading
 ) -> tuple[pd.DataFrame, str | None]:
     """The wanted columns as text, and their decimal mark."""
-    text = path.read_text(read.encoding)
-    if "\0" in text[:200]:
-        raise UnicodeError
-
-    # The header is the line, and the delimiter the one, that yields the most wanted names.
-    best: tuple[int, int, str, list[str]] = (0, 0, ",", [])
-    head = list(islice(io.StringIO(text), TITLE_LINES))
-    for delimiter in ",;\t| ":
-        for number, line in enumerate(head, 1):
-            fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            names = [field.strip().lstrip("#").strip() for field in fields]
-            if (found := len(choose(names, [*patterns, *keys]))) > best[0]:
-                best = (found, number, delimiter, names)
-        if delimiter == "|" and best[0] > 1:  # with spaces, a title could outdo the header
-            break
-    _, header_line, delimiter, names = best
-    chosen = choose(names, [*patterns, *keys])
-    if not choose(names, patterns):
-        return pd.DataFrame(), None
-
-    body, lines = [], []
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    header = [names[at] for at in chosen]
-    for fields in reader:
-        if reader.line_num <= header_line or not "".join(fields).strip():
-            continue
-        if fields[0].startswith("#") and fields[0].lower() not in MISSING_TEXT:
-            continue
-        if len(fields) != len(names) and (
-            "".join(fields[len(names) :]).strip() or any(names[len(fields) :])
-        ):
-            raise InputError(
-                f"{path}, line {reader.line_num}: expected {len(names)} values separated by "
-                f"{delimiter!r}, got {len(fields)}"
-            )
-        if (row := [fields[at] for at in chosen]) != header:  # files joined with cat repeat it
-            body.append(row)
-            lines.append(reader.line_num)
+    with path.open(encoding=read.encoding) as file:
+        head = list(islice(file, TITLE_LINES))
+        skipped, delimiter, names = _find_header(head, [*patterns, *keys])
+        if not choose(names, patterns):
+            return pd.DataFrame(), None
+        chosen = choose(names, [*patterns, *keys])
+        header, cells, lines = [names[at] for at in chosen], list[str](), []
+        reader = csv.reader(chain(head[skipped:], file), delimiter=delimiter, skipinitialspace=True)
+        for fields in reader:
+            if not any(map(str.strip, fields)):
+                continue
+            if fields[0].startswith("#") and fields[0].lower() not in MISSING_TEXT:
+                continue
+            if len(fields) != len(names) and (
+                "".join(fields[len(names) :]).strip() or any(names[len(fields) :])
+            ):
+                raise InputError(
+                    f"{path}, line {skipped + reader.line_num}: expected {len(names)} values "
+                    f"separated by {delimiter!r}, got {len(fields)}"
+                )
+            if (row := [fields[at] for at in chosen]) != header:  # files joined with cat repeat it
+                cells += row
+                lines.append(skipped + reader.line_num)
+    body = np.array(cells, object).reshape(-1, len(header))
     frame = pd.DataFrame(body, pd.Index(lines, name="line"), header, dtype="string")
-    numeric = frame.iloc[:, choose(header, patterns)]
-    return frame, read.decimal or _decimal_mark(numeric)
+    return frame, read.decimal or _decimal_mark(frame.iloc[:, choose(header, patterns)])
 
 
 def _decimal_mark(numeric: pd.DataFrame) -> str | None:
