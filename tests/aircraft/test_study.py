@@ -146,6 +146,14 @@ def test_two_variables_with_awkward_names(tmp_path):
         AircraftStudy(config | {"output": tmp_path}).run()
 
 
+def test_check_prints_what_is_left_and_writes_nothing(tmp_path):
+    (tmp_path / "f.csv").write_text("z (km)\n1\n3\n-9999\n")
+    (tmp_path / "c.toml").write_text('output = "out"\nfiles = "f.csv"\nvariables.z.units = "m"')
+    result = CliRunner().invoke(commands.aircraft, [str(tmp_path / "c.toml"), "--check"])
+    assert result.stdout.split()[-5:] == ["z", "1000.0", "2000.0", "3000.0", "m"]
+    assert "z missing" in result.stdout and not (tmp_path / "out").exists()
+
+
 def test_an_undeclared_flag_is_named(tmp_path):
     frame = pd.DataFrame({"a": np.arange(20.0), "b": np.arange(20) % 3})
     frame.loc[split_rows(20, (0.7, 0.1, 0.2), 0) == "test", "a"] = 1e30
