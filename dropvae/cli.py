@@ -147,7 +147,7 @@ def _stop(number: int, _frame: object) -> NoReturn:
 
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGUSR1):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, _stop)
     try:
         cli(prog_name="dropvae")

@@ -14,7 +14,7 @@ from dropvae.progress import counted
 from dropvae.stages.backlog import Backlog
 from dropvae.stages.encode import stale_latents
 from dropvae.stages.ingest import open_snapshot
-from dropvae.stages.problems import Problem, judge, load_problems
+from dropvae.stages.problems import Problem, attempt, judge, load_problems
 from dropvae.stages.render_record import why_render
 from dropvae.stages.train import Training
 from dropvae.store.claim import holder
@@ -53,7 +53,8 @@ class Status:
 
     def as_dict(self) -> dict[str, Any]:
         stages = {n: {"state": s.state, "reasons": s.reasons} for n, s in self.stages.items()}
-        return asdict(self) | {"stages": stages, "up_to_date": not self.stale}
+        behind = any(stage.stale or stage.failed for stage in self.stages.values())
+        return asdict(self) | {"stages": stages, "up_to_date": not behind}
 
     def __repr__(self) -> str:
         lines = [self.output + (f", held by {self.holder}" if self.holder else "")]
@@ -118,13 +119,15 @@ def find_status(config: Config, backlogs: Sequence[Backlog], training: Training)
 def _add_backlog(
     stages: dict[str, StageStatus], backlog: Backlog, config: Config, earlier: list[Problem]
 ) -> None:
-    known = {(p.time_s, p.fingerprint): p for p in earlier if p.run == backlog.run}
+    known = {problem.attempt: problem for problem in earlier}
     reasons: Counter[tuple[str, str]] = Counter()
     for job in backlog.jobs:
-        problem = known.get((job.origin.time_s, job.origin.fingerprint))
-        if job.snapshot and (job.newest or (problem and problem.waiting)):
+        problem = known.get(attempt(job, config.cells))
+        if job.snapshot and not job.from_copy and (job.newest or (problem and problem.waiting)):
             result = open_snapshot(job.snapshot, config.cells)
-            problem = judge(job, result) if isinstance(result, InputError) else problem
+            problem = (
+                judge(job, result, config.cells) if isinstance(result, InputError) else problem
+            )
         for name, why in (("rechunk", job.why_fields), ("extract", job.why_cells)):
             if why and problem:
                 stage = stages[name]

@@ -20,7 +20,7 @@ from dropvae.stages.encode import encode
 from dropvae.stages.ingest import Ingest
 from dropvae.stages.pieces import current_cells
 from dropvae.stages.problems import Problem, load_problems, save_problems
-from dropvae.stages.render_record import forget_render, note_render, why_render
+from dropvae.stages.render_record import begin_render, note_render, why_render
 from dropvae.stages.sweep import BETAS, LATENTS, sweep
 from dropvae.stages.train import Training
 from dropvae.status import Status, find_status
@@ -89,6 +89,10 @@ class Study:
         with self._writing(client) as pool:
             if start in ("rechunk", "extract"):
                 failures = self._ingest(pool, extract="extract" in stages)
+                if not failures and not any(self.output.cells(run).records for run in self.runs):
+                    return self  # the simulations have yet to finish a snapshot
+            else:
+                self._require_extracted()
             try:
                 if "train" in stages:
                     self._train(pool, together=launch is not None)
@@ -258,6 +262,15 @@ class Study:
         save_problems(self.output, ingest.problems)
         return [problem for problem in ingest.problems if not problem.waiting]
 
+    def _require_extracted(self) -> None:
+        """Later stages leave out cells of another threshold, which is right only if they failed."""
+        failed = {(problem.run, problem.time_s) for problem in load_problems(self.output)}
+        for run in self.runs:
+            for record in self.output.cells(run).records:
+                stale = record.threshold != self.config.cells.threshold
+                if stale and (run, record.time_s) not in failed:
+                    raise DropvaeError(f"{run}: cells.threshold changed; extract first")
+
     def _train(self, pool: Pool, *, together: bool, writer: bool = True) -> None:
         if together:
             from dropvae.model.hosts import join_hosts
@@ -269,10 +282,10 @@ class Study:
         if why_render(self.output, self.runs, self.config.render):
             from dropvae.stages.render import render
 
-            forget_render(self.output)
+            before = begin_render(self.output)
             self._encoded_runs()
             render(self.output, self.runs, self.config.render, pool)
-            note_render(self.output, self.runs, self.config.render)
+            note_render(self.output, self.runs, self.config.render, before)
             log.info(f"render: pictures are in {self.output.root / 'figures'}")
 
     def _known(self, run: str) -> str:

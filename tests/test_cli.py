@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -88,3 +90,16 @@ def test_a_script_without_a_main_guard_runs_once(tmp_path):
     (tmp_path / "s.py").write_text(f"import dropvae\nprint('x')\ndropvae.Study({config}).extract()")
     result = subprocess.run([sys.executable, "s.py"], capture_output=True, text=True, cwd=tmp_path)
     assert (result.returncode, result.stdout) == (0, "x\n"), result.stderr
+
+
+def test_ctrl_c_stops_with_one_line(tmp_path):
+    command = [sys.executable, "-m", "dropvae", "demo", tmp_path]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as run:
+        next(line for line in run.stderr if "reading" in line)
+        os.killpg(run.pid, signal.SIGINT)
+        rest = run.stderr.read()
+    assert run.returncode == 75
+    assert rest.endswith("dropvae: stopped by SIGINT; run again to continue\n")
+    assert "Traceback" not in rest

@@ -2,12 +2,14 @@
 
 import logging
 import os
+import signal
 import socket
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
 
 import dask
 from dask.system import CPU_COUNT
@@ -16,6 +18,7 @@ from distributed.system import MEMORY_LIMIT
 
 from dropvae.cluster.settings import ClusterSettings
 from dropvae.errors import DropvaeError
+from dropvae.signals import catching
 
 WORKER_BYTES = 2**30
 LOOPBACK = "127.0.0.1"
@@ -35,7 +38,9 @@ def local_client(settings: ClusterSettings) -> Iterator[Client]:
     # Not every Slurm confines a job to its cores.
     cores = min(CPU_COUNT, int(os.environ.get("SLURM_CPUS_ON_NODE", CPU_COUNT)))
     workers = settings.workers or max(1, min(cores, MEMORY_LIMIT // WORKER_BYTES - 2))
-    with dask.config.set(_WORKER_CONFIG), _main_not_rerun(), _start(settings, workers) as cluster:
+    with dask.config.set(_WORKER_CONFIG), _main_not_rerun(), ExitStack() as stack:
+        with _deaf_to_ctrl_c():
+            cluster = stack.enter_context(_start(settings, workers))
         if settings.jobs:
             from dropvae.cluster.workers import add_worker_jobs
 
@@ -64,6 +69,20 @@ def _start(settings: ClusterSettings, workers: int) -> LocalCluster:
             )
         except RuntimeError as error:
             raise DropvaeError(f"Dask on {interface or host}: {error}") from error
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Workers started in here inherit a blocked SIGINT, and so leave Ctrl-C to this process."""
+    resource_tracker.ensure_running()  # whose start would unblock it
+    with catching([signal.SIGINT]) as caught:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if caught:
+        signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager

@@ -1,10 +1,6 @@
 """A training run's state in one file, and the signals that ask for it to be saved."""
 
 import json
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -64,19 +60,3 @@ class Checkpoint:
         log.info(f"resuming training at step {header['step']:,}")
         params, moments, best = jax.tree.unflatten(layout, leaves)
         return State(header["step"], params, moments, best, header["history"])
-
-
-@contextmanager
-def catching_signals(enabled: bool) -> Iterator[list[int]]:
-    """Yield a list that collects SIGTERM and SIGUSR1. Only the main thread can catch them."""
-    caught: list[int] = []
-    catch = enabled and threading.current_thread() is threading.main_thread()
-    before = {
-        number: signal.signal(number, lambda received, _: caught.append(received))
-        for number in ((signal.SIGTERM, signal.SIGUSR1) if catch else ())
-    }
-    try:
-        yield caught
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -18,9 +18,10 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from dropvae.errors import DropvaeError, InputError, Interrupted
-from dropvae.model.checkpoint import Checkpoint, State, Tree, catching_signals
+from dropvae.model.checkpoint import Checkpoint, State, Tree
 from dropvae.model.feed import Pieces, Stream
 from dropvae.model.hosts import from_all_hosts
+from dropvae.signals import catching
 
 # (params, rows (row, column), standard normal noise (row, Plan.noise)) -> named (row,) terms.
 # The mean of "loss" is minimised; the mean of every term goes into the history.
@@ -90,7 +91,7 @@ def fit(
 
     done = _finished(state, plan)
     with (
-        catching_signals(checkpoint is not None) as caught,
+        catching([signal.SIGTERM, signal.SIGUSR1] if checkpoint else []) as caught,
         closing(_rounds(loss, optimiser, stream, plan, state)) as rounds,
     ):
         try:

@@ -178,10 +178,10 @@ def _check_one_run(location: str, folders: Folders) -> None:
 def _one_a_time(snapshots: Sequence[Snapshot]) -> list[Snapshot]:
     """One folder's snapshots. Of two for one time, nothing says which is right."""
     tiled = [s for s in snapshots if isinstance(s, TiledSnapshot)]
-    fullest = {s.layout: s for s in sorted(tiled, key=lambda s: s.tile_count)}
+    fullest = {s.layout: s for s in sorted(tiled, key=lambda s: s.files)}
     by_time: dict[float, dict[str, Snapshot]] = defaultdict(dict)
     for s in snapshots:
-        if isinstance(s, TiledSnapshot) and s.tile_count < fullest[s.layout].tile_count:
+        if isinstance(s, TiledSnapshot) and s.files < fullest[s.layout].files:
             s = replace(s, fuller=fullest[s.layout].location)
         by_time[s.time_s][s.location] = s
 

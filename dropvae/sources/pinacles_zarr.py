@@ -142,15 +142,16 @@ def zarr_snapshots(folder: Path) -> list[Snapshot] | None:
             continue
         own = [by_time.get(index, []) for by_time in files]
         stats = [stat_files(state, names) for state, names in zip(states, own, strict=True)]
-        newest_s = max(modified_s for _, modified_s in stats)
+        newest_s = max(modified_s for _, modified_s, _ in stats)
         snapshots[time_s] = ZarrSnapshot(
             time_s,
             str(folder),
             "pinacles_zarr",
-            digest(done, [fingerprint for fingerprint, _ in stats]),
+            digest(done, [fingerprint for fingerprint, *_ in stats]),
             (newest_s or appended_s) if done else 0.0,
             index,
             done,
+            files=sum(count for *_, count in stats),
         )
     return list(snapshots.values())
 

@@ -66,5 +66,9 @@ class Snapshot(Protocol):
     def modified_s(self) -> float:
         """When it was last written, in seconds since the epoch; 0 if that is unknown."""
 
+    @property
+    def files(self) -> int:
+        """How many files hold it now."""
+
     def open(self) -> Reader:
         """Read and check the headers. Raises InputError, or IncompleteError if it is cut short."""

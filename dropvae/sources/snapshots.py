@@ -5,7 +5,7 @@ import json
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dropvae.errors import InputError
@@ -37,6 +37,7 @@ class Listed:
     layout: str
     fingerprint: str
     modified_s: float
+    files: int = field(default=1, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,6 @@ class FileSnapshot(Listed):
 
 @dataclass(frozen=True)
 class TiledSnapshot(Listed):
-    tile_count: int
     fuller: str = ""  # a snapshot beside this one that has more tiles
 
     def open(self) -> Reader:
@@ -94,19 +94,19 @@ def tiled_snapshot(folder: Path) -> TiledSnapshot | None:
     names = sorted(filter(TILE_NAME.fullmatch, entries))
     if not names and (time_s is None or any(not name.startswith(".") for name in entries)):
         return None
-    fingerprint, modified_s = stat_files(folder, names)
+    fingerprint, modified_s, files = stat_files(folder, names)
     return TiledSnapshot(
         _time_inside(folder / names[0]) if time_s is None else time_s,
         str(folder),
         "pinacles_hdf5_tiles" if CLOCK.search(folder.name) else "pinacles_netcdf_tiles",
         fingerprint,
         modified_s or folder.stat().st_mtime,
-        len(names),
+        files=files,
     )
 
 
-def stat_files(folder: Path, names: list[str]) -> tuple[str, float]:
-    """A fingerprint of these files, and when the last of them was written."""
+def stat_files(folder: Path, names: list[str]) -> tuple[str, float, int]:
+    """A fingerprint of these files, when the last of them was written, and how many exist."""
     lines, newest_ns = [], 0
     descriptor = os.open(folder, os.O_RDONLY)  # spares a walk down the path for every file
     try:
@@ -119,7 +119,7 @@ def stat_files(folder: Path, names: list[str]) -> tuple[str, float]:
             newest_ns = max(newest_ns, status.st_mtime_ns)
     finally:
         os.close(descriptor)
-    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16], newest_ns / 1e9
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16], newest_ns / 1e9, len(lines)
 
 
 def _tile_paths(folder: Path) -> list[str]:

@@ -8,10 +8,9 @@ from pathlib import Path
 from dropvae.errors import InputError, NoSnapshots
 from dropvae.sources.discover import find_snapshots
 from dropvae.sources.protocol import Snapshot
-from dropvae.sources.snapshots import TiledSnapshot
 from dropvae.stages.settings import CellSettings
 from dropvae.store.output import Output
-from dropvae.store.series import Record
+from dropvae.store.series import Record, Sources
 
 
 @dataclass(frozen=True)
@@ -29,19 +28,21 @@ class Job:
 
     run: str
     origin: Record  # says which version of the source the results will stand for
-    snapshot: Snapshot | None  # None: read the dense copy
+    snapshot: Snapshot | None  # None if it was purged
     why_fields: str
     why_cells: str
-    newest: bool = False
+    from_copy: bool = False  # the dense copy has all that is needed
+    newest: bool = False  # in its folder
     also_keep: tuple[str, ...] = ()  # variables that the dense copy has now
 
 
 @dataclass
 class Backlog:
     run: str
-    locations: tuple[str, ...]  # as the stores record them
+    locations: tuple[tuple[str, str], ...]  # as the stores record them
     jobs: list[Job] = field(default_factory=list)
-    dropped: list[float] = field(default_factory=list)  # times that the config no longer selects
+    dropped: list[float] = field(default_factory=list)  # times of sources no longer selected
+    sources: Sources = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     error: str = ""  # why this run cannot be listed
     refusal: str = ""  # why going on would spoil finished work
@@ -54,49 +55,61 @@ class Backlog:
 def find_backlog(output: Output, run: Run, settings: CellSettings, *, dense: bool) -> Backlog:
     stores = output.fields(run.name), output.cells(run.name)
     fields, cells = (store.by_time() for store in stores)
-    known = fields | cells
-    recorded = {name for store in stores if store.exists for name in store.layout.locations}
-    spellings = {location: _spellings(location, output) for location in run.locations}
-    familiar = [location for location, names in spellings.items() if recorded.intersection(names)]
-    backlog = Backlog(run.name, tuple(name for names in spellings.values() for name in names))
+    # The two differ after `rechunk` alone, and while the dense copy is turned off.
+    records = sorted([*cells.values(), *fields.values()], key=lambda record: record.modified_s)
+    known = {record.time_s: record for record in records}
+    now = [_spellings(location, output) for location in run.locations]
+    before = {pair for store in stores if store.exists for pair in store.layout.locations}
+    familiar = [pair[0] for pair in now if any(set(pair) & set(old) for old in before)]
+    retired = sorted(old[0] for old in before if not any(set(pair) & set(old) for pair in now))
+    backlog = Backlog(run.name, tuple(now))
     try:
         listed = _list(run, familiar, backlog.notes)
     except InputError as error:
         backlog.error = str(error)
         return backlog
+    backlog.sources = {(s.time_s, s.fingerprint): s.location for s in listed}
 
-    present = {s.time_s: s for s in listed if not _being_purged(s, known.get(s.time_s))}
-    absent = [record for time_s, record in known.items() if time_s not in present]
-    if run.locations and recorded != set(backlog.locations):
-        times = {snapshot.time_s for snapshot in listed}
-        backlog.dropped = [r.time_s for r in absent if _deselected(r, times, run.locations)]
-    purged = [record for record in absent if record.time_s not in backlog.dropped]
-    shared = {s.fingerprint for s in listed} & {r.fingerprint for r in known.values()}
-    if purged and not familiar and not shared:
-        backlog.refusal = (
-            f"{stores[1].path} holds results from {purged[0].source}, which is not part of this "
-            "source. Give the new source another name or, if both are one run, list both"
-        )
-        return backlog
+    # Results may be dropped only if they could be had again, from a place that the config left.
+    selected = set(backlog.sources)
+    elsewhere = {(s.time_s, s.fingerprint) for place in retired for s in _snapshots_at(place)}
+    versions = {(time_s, record.fingerprint) for time_s, record in known.items()}
+    backlog.dropped = sorted(time_s for time_s, _ in (versions & elsewhere) - selected)
+    if not familiar and not versions & selected:
+        replaced = [] if before else [snapshot.time_s for snapshot in listed]
+        if at_risk := known.keys() - {*backlog.dropped, *replaced}:
+            backlog.refusal = (
+                f"{output.root} holds results from {known[min(at_risk)].source}, which is gone and "
+                "is not part of this source. Give the new source another name or, if both are one "
+                "run, list both"
+            )
+            return backlog
 
-    newest = max(present, default=None)
-    origins = [_origin(s) for s in present.values()] + [fields.get(r.time_s, r) for r in purged]
-    for origin in sorted(origins, key=lambda record: record.time_s):
-        time_s = origin.time_s
-        copy, snapshot = fields.get(time_s), present.get(time_s)
+    known = {time_s: record for time_s, record in known.items() if time_s not in backlog.dropped}
+    present = {s.time_s: s for s in listed if not _is_remnant(s, known.get(s.time_s))}
+    purged = [record for time_s, record in known.items() if time_s not in present]
+    newest = {Path(snapshot.location).parent: snapshot.time_s for snapshot in listed}.values()
+    for origin in sorted([*map(_origin, present.values()), *purged], key=lambda r: r.time_s):
+        copy, snapshot = fields.get(origin.time_s), present.get(origin.time_s)
         why_fields = _why_fields(copy, origin, settings)
-        why_cells = _why_cells(cells.get(time_s), origin, settings)
+        why_cells = _why_cells(cells.get(origin.time_s), origin, settings)
         if why_fields and why_cells and snapshot is None:
             backlog.refusal = (
                 f"{origin.source} is gone and fields/ lacks what is needed to redo it "
                 f"({why_cells}). Restore the setting, or use a new output folder"
             )
             return backlog
-        source = snapshot if why_fields else None
-        why_fields = why_fields if dense and snapshot else ""
-        if why_fields or why_cells:
-            keep = copy.variables if copy else ()
-            job = Job(run.name, origin, source, why_fields, why_cells, time_s == newest, keep)
+        job = Job(
+            run.name,
+            origin,
+            snapshot,
+            why_fields if dense and snapshot else "",
+            why_cells,
+            from_copy=not why_fields,
+            newest=origin.time_s in newest,
+            also_keep=copy.variables if copy else (),
+        )
+        if job.why_fields or job.why_cells:
             backlog.jobs.append(job)
     backlog.purged = len(purged)
     return backlog
@@ -113,16 +126,15 @@ def _list(run: Run, familiar: list[str], notes: list[str]) -> Sequence[Snapshot]
     try:
         return find_snapshots(run.locations, notes.append)
     except NoSnapshots:
-        left = [place for place in run.locations if place not in familiar or _has_snapshots(place)]
+        left = [place for place in run.locations if place not in familiar or _snapshots_at(place)]
         return find_snapshots(left, notes.append)
 
 
-def _has_snapshots(location: str) -> bool:
+def _snapshots_at(location: str) -> Sequence[Snapshot]:
     try:
-        find_snapshots([location], lambda _: None)
-    except NoSnapshots:
-        return False
-    return True
+        return find_snapshots([location], lambda _: None)
+    except InputError:
+        return []
 
 
 def _origin(snapshot: Snapshot) -> Record:
@@ -130,24 +142,23 @@ def _origin(snapshot: Snapshot) -> Record:
         snapshot.time_s,
         snapshot.location,
         snapshot.fingerprint,
-        files=snapshot.tile_count if isinstance(snapshot, TiledSnapshot) else 1,
+        files=snapshot.files,
         modified_s=snapshot.modified_s,
     )
 
 
-def _being_purged(snapshot: Snapshot, record: Record | None) -> bool:
-    """A purge takes tiles away one by one, writes nothing, and leaves the folder."""
-    now = _origin(snapshot)
-    if record is None or now.files >= record.files:
+def _is_remnant(snapshot: Snapshot, record: Record | None) -> bool:
+    """Whether this is only what a purge has left of the finished snapshot.
+
+    A purge writes nothing. It takes files away one by one, or uncovers the older version of this
+    time in an earlier restart folder.
+    """
+    if record is None or snapshot.fingerprint == record.fingerprint:
         return False
-    return not now.files or now.modified_s <= record.modified_s
-
-
-def _deselected(record: Record, listed: set[float], locations: tuple[str, ...]) -> bool:
-    source = Path(record.source)
-    inside = any(source.is_relative_to(location) for location in locations)
-    intact = any(source.iterdir()) if source.is_dir() else source.exists()
-    return intact and not inside and record.time_s not in listed
+    if snapshot.location == record.source:
+        unwritten = not snapshot.files or snapshot.modified_s <= record.modified_s
+        return snapshot.files < record.files and unwritten
+    return snapshot.modified_s < record.modified_s and not Path(record.source).exists()
 
 
 def _why_source(record: Record | None, origin: Record) -> str:

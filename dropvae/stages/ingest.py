@@ -51,29 +51,52 @@ class Ingest:
     problems: list[Problem] = field(default_factory=list)
     _stores: dict[str, tuple[Series, Series]] = field(default_factory=dict)
     _blocks: dict[str, Blocks] = field(default_factory=dict)
+    _to_drop: dict[str, list[float]] = field(default_factory=dict)
 
     def run(self, backlogs: Sequence[Backlog]) -> None:
         """Work off the backlogs. Bad snapshots end up in ``problems``."""
         for backlog in backlogs:
-            self._stores[backlog.run] = stores = (
-                self.output.fields(backlog.run),
-                self.output.cells(backlog.run),
-            )
-            if backlog.dropped:
-                count = counted(len(backlog.dropped), "snapshot")
-                log.info(f"{backlog.run}: dropping {count} that the config no longer selects")
-            for store in stores:
-                store.commit([], drop=store.by_time().keys() & backlog.dropped)
+            run = backlog.run
+            self._stores[run] = self.output.fields(run), self.output.cells(run)
+            self._to_drop[run] = backlog.dropped
         jobs = [job for backlog in backlogs for job in backlog.jobs]
+        self._pass(backlogs, [(j, j.snapshot) for j in jobs if j.snapshot and not j.from_copy])
         # Dense copies are read in a pass of their own, when no commit can move their shards.
-        self._pass(backlogs, [(job, job.snapshot) for job in jobs if job.snapshot])
-        from_copies = [job for job in jobs if not job.snapshot]
+        self._pass_over_copies(backlogs, [job for job in jobs if job.from_copy])
+        for backlog in backlogs:
+            if not backlog.jobs:
+                self._drop(backlog.run)
+            if not backlog.error and not self._to_drop[backlog.run]:
+                for store in self._stores[backlog.run]:
+                    store.relocate(backlog.locations, backlog.sources)
+
+    def _pass_over_copies(self, backlogs: Sequence[Backlog], jobs: list[Job]) -> None:
+        """A copy that turns out to be damaged is made again, if its source is still there."""
         copies = {
             (run, snapshot.time_s): snapshot
-            for run in {job.run for job in from_copies}
+            for run in {job.run for job in jobs}
             for snapshot in find_snapshots([str(self._stores[run][0].path)])
         }
-        self._pass(backlogs, [(job, copies[job.run, job.origin.time_s]) for job in from_copies])
+        self._pass(backlogs, [(job, copies[job.run, job.origin.time_s]) for job in jobs])
+        failed = {(problem.run, problem.time_s): problem for problem in self.problems}
+        again, why = [], "damaged" if self.fields.dense else ""
+        for job in jobs:
+            if job.snapshot and (problem := failed.get((job.run, job.origin.time_s))):
+                self.problems.remove(problem)
+                again.append((replace(job, why_fields=why, from_copy=False), job.snapshot))
+        self._pass(backlogs, again)
+
+    def _drop(self, run: str) -> None:
+        """Called only once the run's present source has proved usable."""
+        times, self._to_drop[run] = self._to_drop[run], []
+        if times:
+            count = counted(len(times), "snapshot")
+            log.info(f"{run}: dropping {count} that the config no longer selects")
+            for store in self._stores[run]:
+                store.commit([], drop=store.by_time().keys() & times)
+
+    def _fail(self, job: Job, error: InputError) -> None:
+        self.problems.append(judge(job, error, self.cells))
 
     def _pass(self, backlogs: Sequence[Backlog], pairs: list[tuple[Job, Snapshot]]) -> None:
         opened = list(self._open(pairs))
@@ -118,7 +141,7 @@ class Ingest:
             results = self.pool.map("read-headers", open_snapshot, tasks)
         for (job, _), result in zip(pairs, results, strict=True):
             if isinstance(result, InputError):
-                self.problems.append(judge(job, result))
+                self._fail(job, result)
             else:
                 yield _Work(
                     job, result, tuple(n for n in self.cells.asked if n in result.variables)
@@ -130,6 +153,7 @@ class Ingest:
         voters = readers[:: max(1, len(readers) // 16)]
         usual = max(voters, key=lambda a: sum(_difference(a, b) is None for b in voters))
         replaced = {w.job.origin.time_s for w in works if _difference(w.reader, usual) is None}
+        replaced.update(self._to_drop[backlog.run])
         for store in self._stores[backlog.run]:
             if store.records and (
                 store.by_time().keys() - replaced or _difference(usual, store.layout) is None
@@ -145,7 +169,7 @@ class Ingest:
             # Tiles that have yet to be written can make the domain look smaller.
             smaller = work.job.origin.files > 1 and work.reader.grid.size < layout.grid.size
             kind = IncompleteError if smaller else InputError
-            self.problems.append(judge(work.job, kind(f"{work.job.origin.source}: {difference}")))
+            self._fail(work.job, kind(f"{work.job.origin.source}: {difference}"))
         return difference is None
 
     def _new_bytes(self, work: _Work) -> float:
@@ -177,7 +201,7 @@ class Ingest:
             here = work.reader.in_memory
             list(starmap(spill, tasks) if here else self.pool.map("decode-chunks", spill, tasks))
         except InputError as error:
-            self.problems.append(judge(work.job, error))
+            self._fail(work.job, error)
             yield len(self._blocks[work.job.run])
         else:
             spilled = replace(work, reader=SpilledReader(work.reader, names, folder))
@@ -203,7 +227,7 @@ class Ingest:
                         written.append(result)
                     yield 1
                 if errors:
-                    self.problems.append(judge(work.job, errors[0]))
+                    self._fail(work.job, errors[0])
                     for target in filter(None, (fields, cells)):
                         shutil.rmtree(target.folder, ignore_errors=True)
                 else:
@@ -227,6 +251,7 @@ class Ingest:
         def joined(digests: Iterable[str]) -> str:
             return content_digest([f"{digest},".encode() for digest in digests])
 
+        self._drop(job.run)
         if fields:
             record = replace(
                 job.origin,

@@ -4,8 +4,9 @@ import time
 from dataclasses import asdict, dataclass
 
 from dropvae.errors import IncompleteError, InputError
-from dropvae.files import read_json, write_json
+from dropvae.files import digest, read_json, write_json
 from dropvae.stages.backlog import Job
+from dropvae.stages.settings import CellSettings
 from dropvae.store.output import Output
 
 PATIENCE_S = 3600  # a newest snapshot that stays incomplete and untouched for longer has failed
@@ -16,20 +17,24 @@ class Problem:
     run: str
     message: str
     time_s: float | None = None
-    fingerprint: str = ""
+    attempt: str = ""  # stands for the source and the settings that were tried
     waiting: bool = False
 
     def __str__(self) -> str:
         return f"{self.run}: {'still being written: ' if self.waiting else ''}{self.message}"
 
 
-def judge(job: Job, error: InputError) -> Problem:
+def attempt(job: Job, settings: CellSettings) -> str:
+    return digest(job.run, job.origin.time_s, job.origin.fingerprint, settings.carry)
+
+
+def judge(job: Job, error: InputError, settings: CellSettings) -> Problem:
     """Whether a writer at work explains the error."""
     modified_s = job.origin.modified_s
     # Sources that mark their unfinished times give them no modification time.
     in_progress = not modified_s or (job.newest and time.time() - modified_s < PATIENCE_S)
-    waiting = isinstance(error, IncompleteError) and job.snapshot is not None and in_progress
-    return Problem(job.run, str(error), job.origin.time_s, job.origin.fingerprint, waiting)
+    waiting = isinstance(error, IncompleteError) and not job.from_copy and in_progress
+    return Problem(job.run, str(error), job.origin.time_s, attempt(job, settings), waiting)
 
 
 def load_problems(output: Output) -> list[Problem]:

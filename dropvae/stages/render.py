@@ -40,7 +40,7 @@ def render(output: Output, runs: Sequence[str], settings: RenderSettings, pool: 
     for name, layout in layouts.items():
         numbers["runs"][name] |= {
             "grid": str(layout.grid),
-            "sources": [s for s in layout.locations if "://" in s or Path(s).is_absolute()],
+            "sources": [absolute for absolute, _ in layout.locations],
             "cloud_threshold": reduced[name][-1].snapshot.cells.record.threshold,
         }
 

@@ -21,12 +21,21 @@ def why_render(output: Output, runs: Sequence[str], settings: RenderSettings) ->
     return f"{lost[0]} is missing" if lost else ""
 
 
-def forget_render(output: Output) -> None:
+def begin_render(output: Output) -> set[tuple[str, int]]:
+    """Forget the last render. Returns what `note_render` needs to tell its files from a user's."""
     (output.state / "render.json").unlink(missing_ok=True)
+    return _products(output)
 
 
-def note_render(output: Output, runs: Sequence[str], settings: RenderSettings) -> None:
-    files = [str(p.relative_to(output.root)) for name in PRODUCTS for p in output.root.glob(name)]
+def _products(output: Output) -> set[tuple[str, int]]:
+    paths = (path for name in PRODUCTS for path in output.root.glob(name))
+    return {(str(path.relative_to(output.root)), path.stat().st_mtime_ns) for path in paths}
+
+
+def note_render(
+    output: Output, runs: Sequence[str], settings: RenderSettings, before: set[tuple[str, int]]
+) -> None:
+    files = [name for name, _ in _products(output) - before]
     record = {"depends_on": _depends_on(output, runs, settings), "files": sorted(files)}
     write_json(output.state / "render.json", record)
 

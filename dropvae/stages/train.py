@@ -78,41 +78,47 @@ class Training:
             self.model, self._record, why = model, {}, ""
         if not why and self.model and self.unchecked():
             self.model.check_bins(bins, f"run {self.unchecked()[0][0]}")
-            why = self._misfit(self.model, pool)
-            if why and (self.choice.pin or self.choice.path):
-                log.warning(f"train: {why}; keeping the model, because it is pinned")
-                self._note(self.model, self._record | {"misfit": why}, writer)
-                return
-            if not why:
-                self._note(self.model, self._record, writer)
+            misfits = self._misfits(self.model, pool)
+            if not misfits:
+                log.info(f"train: the model fits {counted(len(self.unchecked()), 'new snapshot')}")
+            elif self._pinned:
+                log.warning(f"train: {next(iter(misfits.values()))}; the model is pinned and stays")
+            self._record = self._record | {"misfits": misfits | self._record.get("misfits", {})}
+            self._note(self.model, self._record, writer)
         if why := why or self.misfit_unpinned():
             self._train(why, bins, pool, writer)
 
+    @property
+    def _pinned(self) -> bool:
+        return bool(self.choice.pin or self.choice.path)
+
     def misfit_unpinned(self) -> str:
-        """A misfit that was put up with while the model was pinned."""
-        return "" if self.choice.pin or self.choice.path else self._record.get("misfit", "")
+        """A snapshot of the study on which the model was tried and failed, unless it is pinned."""
+        present = {snapshot.record.digest for _, snapshot in self._cloudy()}
+        misfits = [
+            why for cells, why in self._record.get("misfits", {}).items() if cells in present
+        ]
+        return misfits[0] if misfits and not self._pinned else ""
 
     def _cloudy(self) -> list[tuple[str, SnapshotCells]]:
         return [(run, s) for run in sorted(self.study) for s in self.study[run] if s.cloudy_blocks]
 
-    def _misfit(self, model: Model, pool: Pool) -> str:
-        errors = []
+    def _misfits(self, model: Model, pool: Pool) -> dict[str, str]:
+        """By their cells' digest, the new snapshots that reconstruct clearly worse."""
+        misfits = {}
         for run, snapshot in self.unchecked():
-            if snapshot.record.cloudy_cells >= ENOUGH_CELLS:
-                counts = snapshot.record.counts
-                rows = [Rows(snapshot, b, 0, counts[b]) for b in snapshot.cloudy_blocks]
-                cells = sample_cells(
-                    StoredPieces(rows, pool), len(model.bins), cells=8192, reads=32
+            record = snapshot.record
+            if record.cloudy_cells < ENOUGH_CELLS:
+                continue
+            rows = [Rows(snapshot, b, 0, record.counts[b]) for b in snapshot.cloudy_blocks]
+            cells = sample_cells(StoredPieces(rows, pool), len(model.bins), cells=8192, reads=32)
+            error = model.errors(cells).mean()
+            if not error <= self.choice.tolerance * model.validation_error:
+                misfits[record.digest] = (
+                    f"run {run} at {record.time_s:g} s reconstructs with error {error:.2g}, "
+                    f"against {model.validation_error:.2g} on the model's validation data"
                 )
-                errors.append((float(model.errors(cells).mean()), run, snapshot.record.time_s))
-        error, run, time_s = max(errors, default=(0.0, "", 0.0))
-        if error <= self.choice.tolerance * model.validation_error:
-            log.info(f"train: the model fits {counted(len(self.unchecked()), 'new snapshot')}")
-            return ""
-        return (
-            f"run {run} at {time_s:g} s reconstructs with error {error:.2g}, "
-            f"against {model.validation_error:.2g} on the model's validation data"
-        )
+        return misfits
 
     def _train(self, why: str, bins: Bins, pool: Pool, writer: bool) -> None:
         training, validation, firsts = split(self.study)

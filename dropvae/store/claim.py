@@ -21,7 +21,7 @@ FORMAT = 1
 MARK = "dropvae.json"
 BEAT_S = 1.0
 SILENCE_S = 20.0  # a holder on another host that shows no heartbeat for this long is dead
-_CLUTTER = {".DS_Store", ".ipynb_checkpoints", "lost+found"}
+_CLUTTER = {".DS_Store", ".ipynb_checkpoints", "lost+found", ".lock", ".holder"}
 
 
 def check_format(version: int, path: Path) -> None:

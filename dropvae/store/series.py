@@ -9,7 +9,7 @@ shards are on the move. Every step can be repeated, and the next writer finishes
 import json
 import secrets
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +25,8 @@ from dropvae.store.blocks import Blocks
 from dropvae.store.claim import FORMAT, check_format
 from dropvae.store.shards import Sharded, Small
 from dropvae.version import __version__
+
+Sources = Mapping[tuple[float, str], str]  # where the snapshot with a time and fingerprint lies
 
 
 @dataclass(frozen=True)
@@ -63,13 +65,14 @@ class Layout:
     units: dict[str, str] = field(default_factory=dict)  # of each variable, in stored order
     staggered: bool = False
     model: str = ""
-    locations: tuple[str, ...] = ()
+    locations: tuple[tuple[str, str], ...] = ()  # of the run: absolute, and from the output
 
     @classmethod
     def parse(cls, entry: dict[str, Any]) -> Self:
         grid = Grid(*entry["axes_m"])
         blocks = Blocks(grid.shape, tuple(entry["block_columns"]))
-        rest = entry["units"], entry["staggered"], entry["model"], tuple(entry["locations"])
+        locations = tuple((absolute, relative) for absolute, relative in entry["locations"])
+        rest = entry["units"], entry["staggered"], entry["model"], locations
         return cls(grid, Bins(entry["diameter_um"]), blocks, *rest)
 
     def entry(self) -> dict[str, Any]:
@@ -172,11 +175,24 @@ class Series:
             self.commit([], drop=list(self.by_time()))
         if self.records:
             # Variables keep their places, since stored shards refer to them by number.
-            layout = replace(
-                self.layout, units=self.layout.units | layout.units, locations=layout.locations
-            )
+            layout = replace(self.layout, units=self.layout.units | layout.units)
+        self._restate(layout, self.records)
+
+    def relocate(self, locations: tuple[tuple[str, str], ...], sources: Sources) -> None:
+        """Note where the run and its snapshots lie now."""
+        records = [
+            replace(r, source=sources.get((r.time_s, r.fingerprint), r.source))
+            for r in self.records
+        ]
+        if records and (
+            records != self.records
+            or [pair[0] for pair in locations] != [pair[0] for pair in self.layout.locations]
+        ):
+            self._restate(replace(self.layout, locations=locations), records)
+
+    def _restate(self, layout: Layout, records: list[Record]) -> None:
         self.layout = layout
-        self._note(self.records, plan={"parked": True, "leaving": {}, "arriving": []})
+        self._note(records, plan={"parked": True, "leaving": {}, "arriving": []})
         self._carry_out()
 
     def stage(self) -> Path:

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from dropvae.errors import InputError
-from tests.pinacles import random_fields, write_netcdf_tiles
+from dropvae.errors import DropvaeError, InputError, SnapshotsFailed
+from tests.pinacles import random_fields, write_hdf5, write_netcdf_tiles, write_pinacles_zarr
 from tests.studies import SHAPE, assert_cells, changed, contents, study_in, write_run, written
 
 
@@ -85,8 +85,10 @@ def test_pointing_a_name_at_another_simulation_never_mixes_the_two(done, tmp_pat
     write_run(tmp_path / "b", [1200], seed=1)
     assert times_in(study_in(tmp_path, {"a": tmp_path / "b"}).extract(client)) == [1200]
     shutil.rmtree(tmp_path / "b")
-    with pytest.raises(InputError, match="not part of this source"):
-        done.extract(client)
+    write_run(tmp_path / "c", [1200], seed=2)
+    for other in ("a", "c"):
+        with pytest.raises(InputError, match="not part of this source"):
+            study_in(tmp_path, {"a": tmp_path / other}).extract(client)
     assert times_in(done) == [1200]
 
 
@@ -95,3 +97,71 @@ def test_a_copied_output_and_a_moved_project_are_still_good(done, tmp_path, tmp_
     assert study_in(tmp_path, output=tmp_path / "copy").status().stages["extract"].state == "done"
     moved = tmp_path.rename(tmp_path_factory.mktemp("elsewhere") / "project")
     assert study_in(moved).status().stages["extract"].state == "done"
+
+
+def test_a_copy_without_its_sources_keeps_its_results(done, tmp_path, client):
+    shutil.copytree(tmp_path / "out", tmp_path / "q" / "out")
+    assert times_in(study_in(tmp_path / "q").extract(client)) == [600, 1800]
+
+
+def test_a_moved_source_is_followed_and_may_then_be_narrowed_and_purged(done, tmp_path, client):
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    study_in(tmp_path, {"a": moved}).extract(client)
+    narrowed = study_in(tmp_path, {"a": moved / "fields" / "*-30m-*"}).extract(client)
+    assert times_in(narrowed) == [1800]
+    shutil.rmtree(moved)
+    assert times_in(narrowed.extract(client)) == [1800]
+
+
+def test_a_bad_new_source_costs_no_finished_work(done, tmp_path, client):
+    write_hdf5(tmp_path / "b", 60, 1000 * random_fields(SHAPE)[0])
+    with pytest.raises(SnapshotsFailed, match="other units"):
+        study_in(tmp_path, {"a": tmp_path / "b"}).extract(client)
+    assert times_in(done) == [600, 1800]
+
+
+def test_a_purge_brings_back_neither_an_old_copy_nor_an_earlier_restart(done, tmp_path, client):
+    (later,) = write_run(tmp_path / "restart", [1800], seed=1)
+    runs = {"a": [tmp_path / "a", tmp_path / "restart"]}
+    study = study_in(tmp_path, runs, fields={"dense": False}).extract(client)
+    later.unlink()
+    assert_cells(study.extract(client), "a", 1800, *random_fields(SHAPE, 1801))
+
+
+def test_a_restart_that_is_rewriting_an_earlier_time_waits(done, tmp_path, client):
+    write_run(tmp_path / "restart", [600])[0].write_bytes(b"")
+    study = study_in(tmp_path, {"a": [tmp_path / "a", tmp_path / "restart"]}).extract(client)
+    assert study.status().stages["extract"].state == "waiting"
+
+
+def test_a_study_whose_first_snapshot_is_being_written_just_waits(tmp_path, client):
+    write_run(tmp_path / "a", [600])[0].write_bytes(b"")
+    assert study_in(tmp_path).run(client).status().stages["extract"].state == "waiting"
+
+
+def test_purged_zarr_chunks_keep_their_results(tmp_path, client):
+    store = write_run(tmp_path / "a", writer=write_pinacles_zarr)[0]
+    study = study_in(tmp_path).extract(client)
+    for chunk in store.glob("*State/0.*"):
+        chunk.unlink()
+    assert study.extract(client).status().runs["a"]["purged"] == 1
+
+
+def test_a_damaged_dense_copy_is_made_again_from_its_source(done, tmp_path, client):
+    before = contents(tmp_path / "out" / "fields")
+    (tmp_path / "out/fields/a.zarr/dsd/c.0.0.0.0.0").unlink()
+    study = study_in(tmp_path, cells={"threshold": 5e-4}).extract(client)
+    assert_cells(study, "a", 600, *random_fields(SHAPE, 600), threshold=5e-4)
+    assert contents(tmp_path / "out" / "fields") == before
+
+
+def test_later_stages_alone_refuse_cells_of_another_threshold(done, tmp_path, client):
+    with pytest.raises(DropvaeError, match="extract first"):
+        study_in(tmp_path, cells={"threshold": 5e-4}).run(client, start="encode")
+
+
+def test_a_failure_is_forgotten_with_the_setting_that_caused_it(tmp_path, client):
+    write_run(tmp_path / "a")
+    with pytest.raises(SnapshotsFailed):
+        study_in(tmp_path, cells={"carry": "Temp"}).extract(client)
+    assert study_in(tmp_path).status().stages["extract"].reasons == ["a: 2 snapshots: new"]
