@@ -24,6 +24,7 @@ _ABSENT = 2**64 - 1
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 _CRC = {"name": "crc32c"}
 _SMALL_CHUNK = 4096
+_WRITE_BEHIND_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class ShardWriter:
     """Appends chunks to one shard. Chunks that are never put read as the fill value."""
 
     def __init__(self, array: Sharded, file: BinaryIO) -> None:
-        self._array, self._file = array, file
+        self._array, self._file, self._flushed = array, file, 0
         self._index = np.full((*array.chunks_per_shard, 2), _ABSENT, "<u8")
 
     def put(self, position: tuple[int, ...], values: np.ndarray) -> bytes:
@@ -118,7 +119,10 @@ class ShardWriter:
         values = values.reshape((1,) * (len(array.chunk) - values.ndim) + values.shape)
         data = _compress(_padded(values.astype(array.dtype, copy=False), array.chunk, array.fill))
         self._index[position] = self._file.tell(), len(data) + 4
-        return self._append(data)
+        checksum = self._append(data)
+        if self._file.tell() - self._flushed > _WRITE_BEHIND_BYTES:
+            self._write_behind()
+        return checksum
 
     def _append(self, data: bytes) -> bytes:
         checksum = _checksum(data)
@@ -128,9 +132,16 @@ class ShardWriter:
 
     def finish(self) -> None:
         self._append(self._index.tobytes())
+        self._write_behind()
+
+    def _write_behind(self) -> None:
+        """Start writing to disk, and free the cached pages that are there already.
+
+        The commit then has little to wait for, and terabytes do not push the sources out of memory.
+        """
         self._file.flush()
+        self._flushed = self._file.tell()
         if hasattr(os, "posix_fadvise"):
-            # Starts the write-back now, so that the commit has little left to wait for.
             os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
@@ -200,7 +211,9 @@ def _compress(chunk: np.ndarray) -> bytes:
 
     # Blosc's own threads would order the blocks of a chunk differently from run to run.
     blosc.use_threads = False
-    return blosc.compress(chunk, b"lz4", 1, blosc.SHUFFLE)
+    # Mantissas are noise, so only runs of zero or NaN compress; a byte shuffle would gain nothing
+    # on PINACLES output and take most of the time.
+    return blosc.compress(chunk, b"lz4", 1, blosc.NOSHUFFLE)
 
 
 def _checksum(data: bytes) -> bytes:
@@ -208,7 +221,7 @@ def _checksum(data: bytes) -> bytes:
 
 
 def _blosc(typesize: int) -> dict[str, Any]:
-    options = {"cname": "lz4", "clevel": 1, "shuffle": "shuffle", "blocksize": 0}
+    options = {"cname": "lz4", "clevel": 1, "shuffle": "noshuffle", "blocksize": 0}
     return {"name": "blosc", "configuration": options | {"typesize": typesize}}
 
 
