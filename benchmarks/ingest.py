@@ -7,7 +7,7 @@ import deflate
 import h5py
 
 from benchmarks.inputs import BINS, VARIABLES, Case, write_case
-from benchmarks.measure import Bench, peak_gb, process_seconds, row, seconds, write_config
+from benchmarks.measure import Bench, peak_gb, process_seconds, row, seconds, warm, write_config
 from dropvae import Study
 from dropvae.cluster.pool import Pool
 from dropvae.cluster.settings import ClusterSettings
@@ -19,11 +19,11 @@ def paper_case(bench: Bench) -> Case:
 
 def beside_recipe(bench: Bench, case: Case, target: str) -> None:
     run = write_case(case, bench.folder)
-    _warm(run)
+    warm(run)
     theirs = process_seconds(
         "benchmarks.recipes", case.layout, run, bench.fresh("out"), bench.workers
     )
-    _warm(run)
+    warm(run)
     ours = process_seconds("dropvae", "extract", write_config(bench, run, bench.fresh("out")))
     records = Study(bench.folder / "study.toml").output.cells("a").records
     cloudy = sum(record.cloudy_cells for record in records) / case.cells
@@ -63,12 +63,12 @@ def limits(bench: Bench) -> None:
     for workers in sorted({1, bench.workers}):
         with Pool(ClusterSettings(workers=workers)) as pool:
             client = pool.start()
-            _warm(run)
+            warm(run)
             study = Study({"output": bench.fresh("out"), "runs": {"a": run}})
             times[workers] = seconds(study.extract, client)
             memory = max(client.run(peak_gb).values())
             if workers == bench.workers:
-                _warm(run)
+                warm(run)
                 tasks = [(path, name) for path in run.glob("fields/*") for name in BINS + VARIABLES]
                 floor = seconds(list, pool.map("inflate", _inflate, tasks))
     ours, rate = times[bench.workers], case.cells / times[bench.workers] / 1e6
@@ -94,12 +94,3 @@ def _inflate(path: Path, name: str) -> None:
         for chunk in data.iter_chunks():
             _, raw = data.id.read_direct_chunk(tuple(part.start for part in chunk))
             deflate.zlib_decompress(raw, 8 * data.chunks[1] * data.chunks[2] * data.chunks[3])
-
-
-def _warm(run: Path) -> None:
-    """Read the files into the page cache, so that neither side waits for the disk more."""
-    buffer = bytearray(2**24)
-    for path in filter(Path.is_file, run.rglob("*")):
-        with path.open("rb", buffering=0) as file:
-            while file.readinto(buffer):
-                pass

@@ -64,3 +64,18 @@ def write_config(bench: Bench, run: Path, output: Path) -> Path:
     path = bench.folder / "study.toml"
     path.write_text(f"output = '{output}'\nruns.a = '{run}'\ncluster.workers = {bench.workers}\n")
     return path
+
+
+def warm(folder: Path) -> None:
+    """Read the files into the page cache, so that neither side waits for the disk more."""
+    buffer = bytearray(2**24)
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+
+def evict(folder: Path) -> None:
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

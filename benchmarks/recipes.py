@@ -20,7 +20,7 @@ BLOCK = {"time": 1, "bin": -1, "X": 160, "Y": 160, "Z": -1}
 
 def open_run(layout: str, run: Path) -> xr.Dataset:
     """``dsd`` and the variables beside it, in chunks that follow the files."""
-    same = {"data_vars": "minimal", "coords": "minimal", "compat": "override", "parallel": True}
+    same = {"data_vars": "minimal", "coords": "minimal", "compat": "override"}
     if layout == "stacked_netcdf":
         chunks = {"X": 40}  # contiguous in the file
         files = sorted(run.glob("*.nc"))

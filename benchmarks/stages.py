@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import recipes
 from benchmarks.ingest import paper_case
 from benchmarks.inputs import Case, write_case
-from benchmarks.measure import Bench, in_new_process, peak_gb, row, seconds
+from benchmarks.measure import Bench, evict, in_new_process, peak_gb, row, seconds, warm
 from dropvae import Study, demo_study
 from dropvae.cluster.pool import Pool
 from dropvae.cluster.settings import ClusterSettings
@@ -30,11 +30,14 @@ def applying(bench: Bench, run: Path, **tables: object) -> Study:
 
 def pipeline(bench: Bench) -> None:
     case = paper_case(bench)
-    study = applying(bench, write_case(case, bench.folder))
+    run = write_case(case, bench.folder)
+    study = applying(bench, run)
     with Pool(ClusterSettings(workers=bench.workers)) as pool:
         client = pool.start()
-        times = {"rechunk + extract": seconds(study.extract, client)}
+        evict(run)
+        times = {"rechunk + extract from disk": seconds(study.extract, client)}
         study.train(client)
+        warm(study.output.root)
         times["encode"] = seconds(study.run, client, start="encode", stop="encode")
         times["reduce"] = seconds(study.findings, client)
         fields, other = study.output.fields("a").path, bench.fresh("other")

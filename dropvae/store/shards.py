@@ -1,6 +1,6 @@
 """Zarr v3 shards, written and read one chunk at a time.
 
-Going straight from a block in memory to its file takes half the CPU time of the Zarr libraries
+Going straight from a block in memory to its file takes less CPU time than the Zarr libraries
 (benchmarks/shards.py), needs no second copy of the block, and lets a shard be written under a
 temporary name and be moved into its store when its snapshot is complete.
 """
