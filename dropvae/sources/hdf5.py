@@ -12,9 +12,9 @@ from dropvae.errors import IncompleteError, InputError
 from dropvae.grid import Grid
 from dropvae.progress import log
 from dropvae.sources import conventions, mosaic
-from dropvae.sources.chunks import Box, Index
+from dropvae.sources.chunks import Index
 from dropvae.sources.conventions import axis_of, text
-from dropvae.sources.hdf5_arrays import Array, OpenFile, open_file
+from dropvae.sources.hdf5_arrays import OpenFile, open_file
 from dropvae.sources.reader import (
     Field,
     FieldReader,
@@ -52,19 +52,20 @@ class Hdf5Reader(FieldReader):
         for tile in self.tiles:
             if (along_x := overlap(x, tile.x)) and (along_y := overlap(y, tile.y)):
                 into, inside = zip(along_x, along_y, strict=True)
-                box = tuple((*inside, slice(0, self.grid.shape[2]))[axis] for axis in self.order)
                 with open_file(tile.path) as file:
-                    arrays = [file.array(name) for name in by_dataset]
-                    for i, keys in enumerate(by_dataset.values()):
-                        for following in arrays[i + 1 : i + 2]:
-                            following.read_ahead(box)
-                        self._copy(arrays[i], tile, box, {k: targets[k][into] for k in keys})
+                    for name, keys in by_dataset.items():
+                        self._copy(file, tile, name, inside, {k: targets[k][into] for k in keys})
 
-    def _copy(self, array: Array, tile: Tile, box: Box, targets: Targets) -> None:
-        shape = (tile.x.stop - tile.x.start, tile.y.stop - tile.y.start, self.grid.shape[2])
-        _check_shape(array.name, array.shape, tuple(shape[axis] for axis in self.order))
+    def _copy(
+        self, file: OpenFile, tile: Tile, name: str, inside: tuple[slice, ...], targets: Targets
+    ) -> None:
+        array, nz = file.array(name), self.grid.shape[2]
+        shape = (tile.x.stop - tile.x.start, tile.y.stop - tile.y.start, nz)
+        _check_shape(name, array.shape, tuple(shape[axis] for axis in self.order))
+        box = (*inside, slice(0, nz))
         array.copy(
-            box, [(self.places[key][1], out.transpose(self.order)) for key, out in targets.items()]
+            tuple(box[axis] for axis in self.order),
+            [(self.places[key][1], out.transpose(self.order)) for key, out in targets.items()],
         )
         for key, out in targets.items():
             self.check(key, out)

@@ -1,7 +1,6 @@
 """One HDF5 dataset's values, with h5py asked only where the bytes are."""
 
 import io
-import itertools
 import math
 import os
 import struct
@@ -123,22 +122,6 @@ class Array:
             flat = chunks.stored(self.descriptor, self.offset, self.dtype)(0, math.prod(self.shape))
             return flat.astype(np.float64).reshape(self.shape)
         return np.asarray(h5py.Dataset(self.dataset)[()], dtype=np.float64)
-
-    def read_ahead(self, box: Box) -> None:
-        """Have the disk fetch a variable's large compressed chunks while others are inflated."""
-        chunk = self.chunk or ()
-        large = self.filters and math.prod(chunk) > chunks.PIECE_VALUES and len(chunk) >= len(box)
-        if not large or not hasattr(os, "posix_fadvise"):
-            return
-        starts = (range(b.start // n * n, b.stop, n) for b, n in zip(box, chunk[-3:], strict=True))
-        for corner in itertools.product(*starts):
-            info = self.dataset.get_chunk_info_by_coord((0,) * (len(chunk) - 3) + corner)
-            # Linux cuts a request to about a megabyte.
-            for at in range(0, min(info.size, chunks.MAX_CHUNK_BYTES), 2**20):
-                size = min(2**20, info.size - at)
-                os.posix_fadvise(
-                    self.descriptor, info.byte_offset + at, size, os.POSIX_FADV_WILLNEED
-                )
 
     def copy(self, box: Box, targets: Sequence[tuple[Index, np.ndarray]]) -> None:
         """Fill each target with ``dataset[*its index, *box]``."""
