@@ -12,6 +12,8 @@ from dropvae import Study
 from dropvae.cluster.pool import Pool
 from dropvae.cluster.settings import ClusterSettings
 
+PATIENCE = 10  # the recipe is stopped when it has taken this many times as long
+
 
 def paper_case(bench: Bench) -> Case:
     return Case("hdf5", bench.side, snapshots=2)
@@ -20,16 +22,18 @@ def paper_case(bench: Bench) -> Case:
 def beside_recipe(bench: Bench, case: Case, target: str) -> None:
     run = write_case(case, bench.folder)
     warm(run)
-    theirs = process_seconds(
-        "benchmarks.recipes", case.layout, run, bench.fresh("out"), bench.workers
-    )
-    warm(run)
     ours = process_seconds("dropvae", "extract", write_config(bench, run, bench.fresh("out")))
     records = Study(bench.folder / "study.toml").output.cells("a").records
     cloudy = sum(record.cloudy_cells for record in records) / case.cells
     size = sum(path.stat().st_size for path in run.rglob("*")) / case.cells
+    warm(run)
+    arguments, limit_s = (case.layout, run, bench.fresh("out"), bench.workers), PATIENCE * ours
+    theirs = process_seconds("benchmarks.recipes", *arguments, limit_s=limit_s)
+    over = "> " if theirs >= limit_s else ""
     work = f"Rechunk + extract: {case} ({cloudy:.1%} cloudy, {size:.0f} B a cell)"
-    row(work, f"{ours:.1f} s", f"xarray {theirs:.1f} s", f"{theirs / ours:.1f}×", target)
+    row(
+        work, f"{ours:.1f} s", f"xarray {over}{theirs:.1f} s", f"{over}{theirs / ours:.1f}×", target
+    )
     bench.fresh("out")
     if not bench.keep and case != paper_case(bench):
         shutil.rmtree(run)
@@ -40,13 +44,14 @@ def gzip(bench: Bench) -> None:
 
 
 def layouts(bench: Bench) -> None:
-    tiles = {"hdf5_tiles": 160, "netcdf_tiles": 80, "stacked_netcdf": 160, "pinacles_zarr": 80}
+    tiles = {"netcdf_tiles": 80, "stacked_netcdf": 160, "pinacles_zarr": 80, "hdf5_tiles": 160}
     for layout, tile in tiles.items():
         beside_recipe(bench, Case(layout, bench.side, tile=tile), "≥ 3×")
 
 
 def ranks(bench: Bench) -> None:
-    beside_recipe(bench, Case("netcdf_tiles", bench.side, tile=20), "≥ 3×")
+    """1,024 rank files a snapshot."""
+    beside_recipe(bench, Case("netcdf_tiles", 320, tile=10), "≥ 3×")
 
 
 def skies(bench: Bench) -> None:

@@ -40,11 +40,14 @@ def seconds(function: Callable, *arguments: object, **options: object) -> float:
     return time.perf_counter() - started
 
 
-def process_seconds(module: str, *arguments: object) -> float:
-    """From the start of a Python process to its end."""
+def process_seconds(module: str, *arguments: object, limit_s: float | None = None) -> float:
+    """From the start of a Python process to its end, or the limit if it takes longer."""
     started = time.perf_counter()
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True)
+    try:
+        result = subprocess.run(command, capture_output=True, text=True, timeout=limit_s)
+    except subprocess.TimeoutExpired as stopped:
+        return max(stopped.timeout, limit_s or 0)
     if result.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{result.stderr}")
     return time.perf_counter() - started
