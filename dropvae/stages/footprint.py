@@ -9,7 +9,7 @@ from tqdm import tqdm
 from dropvae.errors import DropvaeError
 from dropvae.store.blocks import Blocks
 
-PACKED_BYTES = 3.2  # of a float32 after Blosc, on PINACLES output with its traces in clear air
+PACKED_BYTES = 3.3  # of a float32 after Blosc, on PINACLES output with its traces in clear air
 TYPICAL_CLOUDY_SHARE = 0.1
 
 
