@@ -89,7 +89,7 @@ def device(bench: Bench) -> None:
     study = Study({"output": bench.fresh("out"), "runs": {"a": run}, "fields": {"dense": False}})
     root = study.extract().output.root
     cells = int(_pieces(root, ["a"])[0].sizes.sum())
-    batch, steps = (2**17, 2000) if GPU else (2**12, 200)
+    batch, steps = (2**17, 2000) if GPU else (2**12, 100)
     where = "a GPU" if GPU else "2 simulated devices, no GPU"
 
     def rate(window: int) -> tuple[float, float]:
