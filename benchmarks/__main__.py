@@ -1,4 +1,3 @@
-import logging
 import os
 import platform
 from pathlib import Path
@@ -6,7 +5,7 @@ from pathlib import Path
 import click
 
 from benchmarks import ingest, interfaces, shards, stages, training
-from benchmarks.measure import Bench, row
+from benchmarks.measure import Bench, quieten, row
 from dropvae.demo import RUNS, SAMPLE
 
 PARTS = {
@@ -43,7 +42,7 @@ def main(folder: Path, parts: tuple[str, ...], side: int, runs: tuple[Path, ...]
         raise click.UsageError(f"{folder} is not empty")
     folder.mkdir(parents=True, exist_ok=True)
     mark.touch()
-    logging.getLogger("dropvae").setLevel(logging.ERROR)
+    quieten()
     bench = Bench(folder, side, list(runs) or [SAMPLE / name for name in RUNS], keep)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     row("Work", "dropvae", "Beside", "Result", "Target")

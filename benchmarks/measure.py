@@ -1,5 +1,6 @@
 """Clocks, and the rows of the table."""
 
+import logging
 import os
 import resource
 import shutil
@@ -53,9 +54,13 @@ def process_seconds(module: str, *arguments: object, limit_s: float | None = Non
     return time.perf_counter() - started
 
 
+def quieten() -> None:
+    logging.getLogger("dropvae").setLevel(logging.ERROR)
+
+
 def in_new_process(function: Callable, *arguments: object):
     """So that nothing is compiled yet, and JAX and PyTorch do not share a device."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, get_context("spawn"), quieten) as pool:
         return pool.submit(function, *arguments).result()
 
 

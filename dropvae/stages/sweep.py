@@ -17,7 +17,7 @@ from dropvae.stages.pieces import StoredPieces, split
 from dropvae.stages.train import Training, common_bins
 
 LATENTS = (1, 2, 3, 4, 6)
-BETAS = (2e-5, 5e-4)
+BETAS = (1e-5, 5e-4)
 
 
 def sweep(
