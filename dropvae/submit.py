@@ -90,6 +90,8 @@ class Submission:
         gpus = int(device != "cpu") if slurm.gpus is None else slurm.gpus
         if gpus and device == "cpu":
             raise ConfigError(f'slurm.gpus is {gpus}, but train.device is "cpu"')
+        if not gpus and device == "gpu" and not any("gpu" in option for option in slurm.options):
+            raise ConfigError('slurm.gpus is 0, but train.device is "gpu"')
         # One task a node, which sees all of that node's GPUs; pmap spreads the work over them.
         kind = f"gpu:{slurm.gpu_type}" if slurm.gpu_type else "gpu"
         options = [f"--gres={kind}:{gpus}"] if gpus else []

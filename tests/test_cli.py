@@ -103,3 +103,11 @@ def test_ctrl_c_stops_with_one_line(tmp_path):
     assert run.returncode == 75
     assert rest.endswith("dropvae: stopped by SIGINT; run again to continue\n")
     assert "Traceback" not in rest
+
+
+def test_submit_refuses_to_train_on_a_gpu_that_it_does_not_ask_for(tmp_path):
+    assert dropvae("init", f"a={SAMPLE / 'half'}", cwd=tmp_path).returncode == 0
+    settings = "--set", "slurm.gpus=0", "--set", "train.device=gpu"
+    result = dropvae("submit", "dropvae.toml", "--dry-run", *settings, cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "slurm.gpus is 0" in result.stderr

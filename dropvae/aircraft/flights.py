@@ -209,6 +209,10 @@ class _Reader:
             close = difflib.get_close_matches(self.patterns[absent[0]][0], sorted(self.columns))
             hint = f" (there are {', '.join(map(repr, close))})" if close else ""
             raise InputError(f"{where}: no file has rows with the column for {wanted}{hint}")
+        for name, patterns in self.patterns.items():
+            unused = [pattern for pattern in patterns if not matching(self.columns, pattern)]
+            for pattern in unused if name in self.settings.variables else ():
+                log.warning(f"{name}: no file has the column {pattern!r}; is it misspelt?")
 
 
 def _by_leg(day: str, parts: list[Series]) -> Iterator[tuple[str, list[Series]]]:

@@ -63,7 +63,10 @@ def select_rows(flights: Flights, settings: Preparation) -> Selection:
         removed[step] = per_flight(marked & left).set_axis(read.index)
         if not (left := left & ~marked).any():
             counts = ", ".join(f"{s}: {n.sum():,}" for s, n in removed.items() if n.sum())
-            raise InputError(f"no row is left after the step {step!r} (rows {counts})")
+            most = max(steps.keys() & removed.keys(), key=lambda name: (removed[name].sum(), name))
+            raise InputError(
+                f"no row is left after the step {step!r}; {most!r} removed most (rows {counts})"
+            )
     removed["kept"] = per_flight(left).set_axis(read.index)
     shares = {name: per_flight(rows[name].notna()) / present.clip(lower=1) for name in variables}
     return Selection(
