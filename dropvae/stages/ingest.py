@@ -51,6 +51,8 @@ class Ingest:
     problems: list[Problem] = field(default_factory=list)
     _stores: dict[str, tuple[Series, Series]] = field(default_factory=dict)
     _blocks: dict[str, Blocks] = field(default_factory=dict)
+    # Taken on with the first good snapshot, because a new grid empties the store.
+    _new_layouts: dict[Series, Layout] = field(default_factory=dict)
     _to_drop: dict[str, list[float]] = field(default_factory=dict)
 
     def run(self, backlogs: Sequence[Backlog]) -> None:
@@ -115,7 +117,7 @@ class Ingest:
                 for note in [*backlog.notes, f"reading {counted(len(mine), 'snapshot')}"]:
                     log.info(f"{backlog.run}: {note}")
                 backlog.notes.clear()
-                self._prepare(layouts[backlog.run], mine)
+                self._plan_layouts(layouts[backlog.run], mine)
 
         label = "+".join(
             ["rechunk"] * any(work.job.why_fields for work in works)
@@ -177,7 +179,7 @@ class Ingest:
         new_fields, new_cells = work.job.why_fields == "new", work.job.why_cells == "new"
         return size.dense_bytes * new_fields + size.cloudy_bytes * new_cells
 
-    def _prepare(self, layout: Layout, works: list[_Work]) -> None:
+    def _plan_layouts(self, layout: Layout, works: list[_Work]) -> None:
         fields, cells = self._stores[works[0].job.run]
         for store, wanted in (
             (fields, [(w, w.kept) for w in works if w.job.why_fields]),
@@ -187,7 +189,7 @@ class Ingest:
                 units = {
                     n: units_of(n, w.reader.variables[n]) for w, names in wanted for n in names
                 }
-                store.prepare(replace(layout, units=units))
+                self._new_layouts[store] = store.adapted(replace(layout, units=units))
 
     def _must_spill(self, work: _Work) -> bool:
         blocks = self._blocks[work.job.run]
@@ -235,9 +237,13 @@ class Ingest:
 
     def _targets(self, work: _Work) -> tuple[Target | None, Target | None]:
         job, (fields, cells) = work.job, self._stores[work.job.run]
+
+        def target(store: Series, variables: tuple[str, ...]) -> Target:
+            return Target(self._new_layouts.get(store) or store.layout, store.stage(), variables)
+
         return (
-            Target(fields.layout, fields.stage(), work.kept) if job.why_fields else None,
-            Target(cells.layout, cells.stage(), work.carried) if job.why_cells else None,
+            target(fields, work.kept) if job.why_fields else None,
+            target(cells, work.carried) if job.why_cells else None,
         )
 
     def _record(
@@ -252,6 +258,9 @@ class Ingest:
             return content_digest([f"{digest},".encode() for digest in digests])
 
         self._drop(job.run)
+        for store, target in zip(self._stores[job.run], (fields, cells), strict=True):
+            if target and store in self._new_layouts:
+                store.prepare(self._new_layouts.pop(store))
         if fields:
             record = replace(
                 job.origin,

@@ -74,7 +74,7 @@ class Training:
             model.check_bins(bins, f"run {self._cloudy()[0][0]}")
             log.info(f"train: {why}")
             if writer:
-                model.save(self.output.model)
+                self._save(model)
             self.model, self._record, why = model, {}, ""
         if not why and self.model and self.unchecked():
             self.model.check_bins(bins, f"run {self.unchecked()[0][0]}")
@@ -138,11 +138,19 @@ class Training:
             key=digest([snapshot.record.digest for _, snapshot in self._cloudy()]),
         )
         if writer:
-            model.save(self.output.model)
+            self._save(model)
             held_out = [[*key, first] for key, first in firsts.items()]
             self._note(model, {"settings": self._depends_on, "held_out": held_out}, writer)
             checkpoint.unlink(missing_ok=True)
         log.info(f"train: validation error {model.validation_error:.3g}")
+
+    def _save(self, model: Model) -> None:
+        """The model that it replaces is kept: published colours may come from it."""
+        if self.model and self.model.fingerprint != model.fingerprint:
+            folder = self.output.model / "earlier" / self.model.fingerprint
+            self.model.save(folder)
+            log.info(f"train: the earlier model is kept in {folder}")
+        model.save(self.output.model)
 
     def _note(self, model: Model, record: Mapping[str, Any], writer: bool) -> None:
         checked = {*record.get("checked", ()), *(s.record.digest for _, s in self._cloudy())}

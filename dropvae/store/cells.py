@@ -1,6 +1,7 @@
 """``cells/<run>.zarr``: the cloudy cells of each block, padded with unstored chunks."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
@@ -9,7 +10,8 @@ import numpy as np
 
 from dropvae.analysis.cells import Cells
 from dropvae.store.series import Layout, Record, Series
-from dropvae.store.shards import Sharded, Small, content_digest, read_shard, write_shard
+from dropvae.store.shards import Sharded, Small, ShardReader, content_digest, write_shard
+from dropvae.store.slots import read_shard
 from dropvae.store.variables import SHARD_VARIABLES
 
 CHUNK_CELLS = 8192  # 1 MB of spectra: the unit that training mixes
@@ -58,14 +60,14 @@ class SnapshotCells:
     def spectra(self, block: int, chunks: Iterable[int] | None = None) -> Iterator[np.ndarray]:
         """The (cell, bin) spectra of a block, one chunk at a time."""
         count = self.record.counts[block]
-        with read_shard(_spectrum(self.layout), self.store, self.slot, (block, 0, 0)) as shard:
+        with self._shard(_spectrum(self.layout), block) as shard:
             for chunk in range(self.chunks(block)) if chunks is None else chunks:
                 yield shard.get((0, chunk, 0))[0, : count - chunk * CHUNK_CELLS]
 
     def spectrum(self, block: int) -> np.ndarray:
         """All (cell, bin) spectra of a block."""
         out = np.empty((self.chunks(block), CHUNK_CELLS, len(self.layout.bins)), np.float32)
-        with read_shard(_spectrum(self.layout), self.store, self.slot, (block, 0, 0)) as shard:
+        with self._shard(_spectrum(self.layout), block) as shard:
             for chunk, rows in enumerate(out):
                 shard.get((0, chunk, 0), rows)
         return out.reshape(-1, out.shape[-1])[: self.record.counts[block]]
@@ -74,7 +76,7 @@ class SnapshotCells:
         """(name, cell) for ``mass``, ``ix``, ``iy``, ``iz`` or carried variables."""
         places = _quantities(self.layout)
         out = np.empty((len(names), self.chunks(block), CHUNK_CELLS), np.float32)
-        with read_shard(_scalar(self.layout), self.store, self.slot, (block, 0, 0)) as shard:
+        with self._shard(_scalar(self.layout), block) as shard:
             for row, chunk in np.ndindex(out.shape[:2]):
                 shard.get((0, places.index(names[row]), chunk), out[row, chunk])
         return out.reshape(len(names), -1)[:, : self.record.counts[block]]
@@ -87,6 +89,9 @@ class SnapshotCells:
         mass, *carried = self.scalars(block, ("mass", *self.record.variables))
         named = dict(zip(self.record.variables, carried, strict=True))
         return Cells(self.spectrum(block), mass, self.index(block), named)
+
+    def _shard(self, array: Sharded, block: int) -> AbstractContextManager[ShardReader]:
+        return read_shard(array, self.store, self.slot, self.record, (block, 0, 0))
 
 
 def write_cells(

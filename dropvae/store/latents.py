@@ -10,7 +10,8 @@ import numpy as np
 from dropvae.analysis.cells import Cells
 from dropvae.store.cells import SnapshotCells
 from dropvae.store.series import Layout, Record, Series
-from dropvae.store.shards import Sharded, Small, content_digest, read_shard, write_shard
+from dropvae.store.shards import Sharded, Small, content_digest, write_shard
+from dropvae.store.slots import read_shard
 
 _KEY = (0, 0, 0, 0)  # one shard holds a whole snapshot, with one chunk a block
 _CLEAR = 255  # colours run from 0 to 254
@@ -58,7 +59,7 @@ class EncodedSnapshot:
     def latent(self, block: int, index: np.ndarray) -> np.ndarray:
         """The (cell, 3) latents at some (cell, 3) grid positions within a block."""
         layout = self.cells.layout
-        with read_shard(_latent(layout), self.store, self.slot, _KEY) as shard:
+        with read_shard(_latent(layout), self.store, self.slot, self.record, _KEY) as shard:
             dense = shard.get((*layout.blocks.position(block), 0, 0))
         return dense.reshape(-1, 3).take(_offsets(layout, block, index), axis=0)
 

@@ -1,5 +1,7 @@
 """The stores as lazy xarray objects, with each variable under its own name."""
 
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -7,14 +9,25 @@ import xarray as xr
 from dropvae.errors import DropvaeError
 from dropvae.files import digest
 from dropvae.store.cells import POSITION, CellStore, SnapshotCells
-from dropvae.store.series import Series
+from dropvae.store.series import Record, Series
+from dropvae.store.slots import check_slot
 from dropvae.store.variables import cf_attributes
 
 
 def open_store(store: Series) -> xr.Dataset:
     if not store.exists:
         raise DropvaeError(f"{store.path} has not been written yet; run the study first")
-    return xr.open_zarr(store.path)
+    data = xr.open_zarr(store.path)
+    by_time = store.by_time()
+    if not by_time.keys() >= set(times := data["time"].values.tolist()):
+        raise DropvaeError(f"{store.path} is in the middle of an update; open it again")
+    check = _Check(store.path, [by_time[time_s] for time_s in times])
+    token = digest([record.content for record in check.records])
+    for array in store.arrays():
+        chunks = data[array.name].data
+        name = f"{chunks.name}-{token}"
+        data[array.name].data = chunks.map_blocks(check, name=name, meta=chunks._meta)
+    return data
 
 
 def open_fields(store: Series) -> xr.Dataset:
@@ -30,9 +43,7 @@ def open_cells(store: CellStore) -> xr.Dataset:
     padded = open_store(store)
     blocks = [(s, block) for s in store.snapshots() for block in s.cloudy_blocks]
     counts = tuple(s.record.counts[block] for s, block in blocks)
-    token = digest(
-        str(store.path), [(r.time_s, r.digest, r.variables_digest) for r in store.records]
-    )
+    token = digest(str(store.path), [record.content for record in store.records])
 
     def lazy(name: str, dtype: type, *width: int) -> da.Array:
         if not blocks:
@@ -64,6 +75,18 @@ def _held(store: Series) -> dict[str, str]:
     """The units of the variables that some snapshot has."""
     names = {name for record in store.records for name in record.variables}
     return {name: units for name, units in store.layout.units.items() if name in names}
+
+
+class _Check:
+    """Passes a chunk on if its slot still holds the snapshot that was opened."""
+
+    def __init__(self, store: Path, records: list[Record]) -> None:
+        self.store, self.records = store, records
+
+    def __call__(self, chunk: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
+        if chunk.size:
+            check_slot(self.store, block_id[0], self.records[block_id[0]])
+        return chunk
 
 
 class _Read:

@@ -54,6 +54,10 @@ class Record:
     def cloudy_cells(self) -> int:
         return sum(self.counts)
 
+    @property
+    def content(self) -> tuple[float, str, str]:
+        return self.time_s, self.digest, self.variables_digest
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -122,12 +126,16 @@ class Series:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._staging = path / "records" / "staging"
-        self._ledger_path = path / "records" / "zarr.json"
+        self._ledger_path = self.ledger_of(path)
         self._ledger: dict[str, Any] = {}
         if self._ledger_path.exists():
             self._ledger = read_json(self._ledger_path)["attributes"]
             check_format(self._ledger["dropvae_format"], path)
         self.records = [Record.parse(entry) for entry in self._ledger.get("snapshots", ())]
+
+    @staticmethod
+    def ledger_of(path: Path) -> Path:
+        return path / "records" / "zarr.json"
 
     @property
     def exists(self) -> bool:
@@ -169,14 +177,18 @@ class Series:
             self._carry_out()
         shutil.rmtree(self._staging, ignore_errors=True)
 
+    def adapted(self, layout: Layout) -> Layout:
+        """The layout that `prepare` would take on."""
+        if self.records and self.layout.fits(layout):
+            # Variables keep their places, since stored shards refer to them by number.
+            return replace(self.layout, units=self.layout.units | layout.units)
+        return layout
+
     def prepare(self, layout: Layout) -> None:
         """Take on a layout. Snapshots that do not fit it are removed."""
         if self.records and not self.layout.fits(layout):
             self.commit([], drop=list(self.by_time()))
-        if self.records:
-            # Variables keep their places, since stored shards refer to them by number.
-            layout = replace(self.layout, units=self.layout.units | layout.units)
-        self._restate(layout, self.records)
+        self._restate(self.adapted(layout), self.records)
 
     def relocate(self, locations: tuple[tuple[str, str], ...], sources: Sources) -> None:
         """Note where the run and its snapshots lie now."""

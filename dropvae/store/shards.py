@@ -185,14 +185,6 @@ class ShardReader:
         return data
 
 
-@contextmanager
-def read_shard(
-    array: Sharded, store: Path, slot: int, key: tuple[int, ...]
-) -> Iterator[ShardReader]:
-    with (store / array.name / ".".join(map(str, ("c", slot, *key)))).open("rb") as file:
-        yield ShardReader(array, file)
-
-
 def content_digest(parts: list[bytes]) -> str:
     """One short fingerprint from the checksums of many chunks, or from other fingerprints."""
     return hashlib.sha256(b"".join(parts)).hexdigest()[:16]

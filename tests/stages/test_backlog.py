@@ -165,3 +165,29 @@ def test_a_failure_is_forgotten_with_the_setting_that_caused_it(tmp_path, client
     with pytest.raises(SnapshotsFailed):
         study_in(tmp_path, cells={"carry": "Temp"}).extract(client)
     assert study_in(tmp_path).status().stages["extract"].reasons == ["a: 2 snapshots: new"]
+
+
+def test_a_simulation_started_again_is_not_mixed_with_the_old_one(done, tmp_path, client):
+    before = contents(done.output.root)
+    shutil.rmtree(tmp_path / "a")
+    write_run(tmp_path / "a", [600], seed=5)
+    with pytest.raises(InputError, match=r"started again.*00h-30m"):
+        done.extract(client)
+    assert contents(done.output.root) == before
+    write_run(tmp_path / "a", [1800], seed=5)
+    assert_cells(done.extract(client), "a", 600, *random_fields(SHAPE, 605))
+
+
+def test_a_dataset_never_shows_the_snapshot_that_took_its_place(done, tmp_path, client):
+    done.encode(client)
+    fields, cells, latents = done.fields("a"), done.cells("a"), done.latents("a")
+    write_run(tmp_path / "a", [2400])
+    study = study_in(tmp_path, model={"pin": True}).encode(client)
+    assert cells.mass.min() > 0 and fields.dsd.sel(time=1800).sum() > 0
+
+    write_run(tmp_path / "a", [1200])
+    study.encode(client)
+    assert fields.dsd.sel(time=600).equals(study.fields("a").dsd.sel(time=600))
+    for moved in (fields.dsd, fields.w, cells.mass, latents.latent):
+        with pytest.raises(DropvaeError, match="1800 s has been moved"):
+            moved.compute()

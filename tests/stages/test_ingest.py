@@ -135,6 +135,18 @@ def test_a_spoilt_source_leaves_its_finished_results(tmp_path, client):
     assert before == (contents(tmp_path / "out" / "cells"), contents(tmp_path / "out" / "fields"))
 
 
+def test_a_new_grid_replaces_the_old_results_only_with_good_ones(tmp_path, client):
+    write_run(tmp_path / "a", [600])
+    study = study_in(tmp_path).extract(client)
+    before = contents(tmp_path / "out" / "cells"), contents(tmp_path / "out" / "fields")
+    write_hdf5(tmp_path / "a", 600, np.full((33, 8, 6, 5), np.inf))
+    with pytest.raises(SnapshotsFailed, match="infinite"):
+        study.extract(client)
+    assert before == (contents(tmp_path / "out" / "cells"), contents(tmp_path / "out" / "fields"))
+    write_run(tmp_path / "a", [600], (8, 6, 5))
+    assert_cells(study.extract(client), "a", 600, *random_fields((8, 6, 5), 600))
+
+
 def test_the_newest_snapshot_waits_while_it_is_being_written_but_not_for_ever(tmp_path, client):
     newest = write_run(tmp_path / "a")[-1]
     truncate(newest)

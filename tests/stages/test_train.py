@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from dropvae import load_model
 from dropvae.cluster.pool import Pool
 from dropvae.cluster.settings import ClusterSettings
 from dropvae.errors import InputError
@@ -36,6 +37,7 @@ def test_rain_that_the_model_never_saw_retrains_it_unless_pinned(tmp_path, clien
     study.encode(client)
     assert any("1800 s" in message and "retraining" in message for message in messages)
     assert study.model.fingerprint != first
+    assert load_model(study.output.model / "earlier" / first).fingerprint == first
     latents, fields = study.latents("a"), study.fields("a")
     assert latents.model == study.model.fingerprint
     np.testing.assert_allclose(latents.latent, study.model.encode(fields.dsd), atol=1e-4)
@@ -78,6 +80,15 @@ def test_a_saved_model_encodes_runs_of_other_sizes_as_numpy_does(finished, tmp_p
         stored = xr.open_zarr(tmp_path / "out" / "latents" / f"{name}.zarr").sel(time=600)
         np.testing.assert_allclose(stored.latent, expected, atol=1e-4)
         np.testing.assert_allclose(stored.rgb, model.rgb(expected), atol=0.0021)
+
+
+def test_a_saved_model_does_not_cost_the_study_its_own(finished, tmp_path, client):
+    write_run(tmp_path / "a")
+    own = study_in(tmp_path).train(client).model.fingerprint
+    study = study_in(tmp_path, model={"path": finished.output.model}).train(client)
+    assert study.model.fingerprint == finished.model.fingerprint
+    back = study_in(tmp_path, model={"path": study.output.model / "earlier" / own})
+    assert back.train(client).model.fingerprint == own
 
 
 def test_a_study_without_cloud_says_so(tmp_path, client):
