@@ -30,7 +30,7 @@ def writers(bench: Bench) -> None:
         spec = {"driver": "zarr3", "kvstore": f"file://{path}", "context": {"file_io_sync": False}}
         tensorstore.open(spec).result()[0].write(dsd).result()
 
-    ours = _cpu_seconds(write_fields, store.layout, folder, 0, dsd, {})
+    ours = _cpu_seconds(write_fields, store.layout, folder, 0, list(enumerate(dsd)))
     store.commit([Staged(Record(600.0, "", ""), folder)])
     others = {
         "zarr-python": _cpu_seconds(with_zarr, zarr.config.get("codec_pipeline.path")),

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from dropvae.analysis.cells import find_cloudy
+from dropvae.analysis.cells import cloudy_cells
 from dropvae.errors import InputError
 from dropvae.sources.discover import find_snapshots
 from dropvae.sources.protocol import Reader, Snapshot
@@ -81,7 +81,8 @@ def _sample(reader: Reader, threshold: float) -> tuple[int, int]:
     for i in np.random.default_rng(0).permutation(len(corners))[:patches]:
         x, y = corners[i]
         dsd, _ = reader.read(slice(x, x + width), slice(y, y + depth))
-        cloudy, cells = cloudy + len(find_cloudy(dsd, threshold)[0]), cells + dsd[0].size
+        cloudy += sum(len(index) for index, _, _ in cloudy_cells(dsd, threshold))
+        cells += dsd[0].size
     return cloudy, cells
 
 

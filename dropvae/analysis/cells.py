@@ -1,8 +1,11 @@
 """Cloudy cells: which they are, and their normalised spectra."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+
+SLAB_CELLS = 2**15  # summing them leaves them in the cache, where the cloudy ones are then picked
 
 
 @dataclass(frozen=True)
@@ -18,16 +21,26 @@ class Cells:
         return len(self.mass)
 
 
-def find_cloudy(dsd: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-    """The flat indices and summed bins of the cells of (bin, ...) whose sum exceeds threshold."""
-    mass = dsd.reshape(len(dsd), -1).sum(axis=0, dtype=np.float64)
-    cloudy = np.flatnonzero(mass > threshold)
-    return cloudy, mass[cloudy].astype(np.float32)
+def cloudy_cells(
+    dsd: np.ndarray, threshold: float
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The cells of float32 (bin, ...) whose float64 sum exceeds the threshold, slab by slab.
 
-
-def unit_spectra(dsd: np.ndarray, cloudy: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """The (cell, bin) spectra of some cells of (bin, ...), scaled to unit mass."""
-    return np.ascontiguousarray((dsd.reshape(len(dsd), -1).take(cloudy, axis=1) / mass).T)
+    Yields their flat indices, their (cell, bin) spectra at unit mass, and their summed bins.
+    """
+    bins = dsd.reshape(len(dsd), -1)
+    # A float32 sum is four times as fast, and rules out all that lies beyond its rounding.
+    nearly = np.float64(threshold * (1 - len(bins) * 2.0**-22))
+    for start in range(0, bins.shape[1], SLAB_CELLS):
+        rough = bins[:, start : start + SLAB_CELLS].sum(axis=0)
+        index = start + np.flatnonzero(rough > nearly)
+        spectra = bins.take(index, axis=1)
+        mass = spectra.sum(axis=0, dtype=np.float64)
+        if not (cloudy := mass > threshold).all():
+            index, spectra, mass = index[cloudy], spectra[:, cloudy], mass[cloudy]
+        if len(index):
+            mass = mass.astype(np.float32)
+            yield index, (spectra / mass).T, mass
 
 
 def to_centres(faces: np.ndarray, first: np.ndarray | float, axis: int) -> np.ndarray:

@@ -25,6 +25,9 @@ LOOPBACK = "127.0.0.1"
 _WORKER_CONFIG = {
     "distributed.worker.multiprocessing-method": "spawn",
     "distributed.worker.profile.enabled": False,
+    # At Dask's pace, which suits millions of short tasks, idling takes a tenth of two cores.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
     # One heap that keeps a block's memory for the next. Faulting it in anew costs a fifth more.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 512 * 2**20,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_MAX_": 0,

@@ -1,7 +1,7 @@
 """Snapshots in HDF5 or NetCDF-4: one file or one tile a file, one variable a bin or all stacked."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import h5py
@@ -46,15 +46,24 @@ class Hdf5Reader(FieldReader):
     bins_per_chunk: int
 
     def fill(self, x: slice, y: slice, targets: Targets) -> None:
+        deque(self.fill_in_turn(x, y, targets), maxlen=0)
+
+    def fill_in_turn(self, x: slice, y: slice, targets: Targets) -> Iterator[Field]:
         by_dataset = defaultdict(list)
         for key in targets:
             by_dataset[self.places[key][0]].append(key)
-        for tile in self.tiles:
-            if (along_x := overlap(x, tile.x)) and (along_y := overlap(y, tile.y)):
-                into, inside = zip(along_x, along_y, strict=True)
-                with open_file(tile.path) as file:
-                    for name, keys in by_dataset.items():
-                        self._copy(file, tile, name, inside, {k: targets[k][into] for k in keys})
+        touched = [
+            (tile, along_x, along_y)
+            for tile in self.tiles
+            if (along_x := overlap(x, tile.x)) and (along_y := overlap(y, tile.y))
+        ]
+        for tile, along_x, along_y in touched:
+            into, inside = zip(along_x, along_y, strict=True)
+            with open_file(tile.path) as file:
+                for name, keys in by_dataset.items():
+                    self._copy(file, tile, name, inside, {k: targets[k][into] for k in keys})
+                    if tile is touched[-1][0]:
+                        yield from keys
 
     def _copy(
         self, file: OpenFile, tile: Tile, name: str, inside: tuple[slice, ...], targets: Targets

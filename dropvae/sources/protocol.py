@@ -1,12 +1,14 @@
 """What every input layout offers: snapshots that are cheap to list, and readers of blocks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from dropvae.bins import Bins
 from dropvae.grid import Grid
+
+Plane = tuple[int | str, np.ndarray]  # a bin's index or a variable's name, and its (x, y, z)
 
 
 class Reader(Protocol):
@@ -41,6 +43,14 @@ class Reader(Protocol):
 
         With ``dsd=False`` the first array has no bins. Values are finite and bins are not
         negative; anything else raises an InputError that names the file and the cause.
+        """
+
+    def stream(
+        self, x: slice, y: slice, names: Sequence[str] = ()
+    ) -> tuple[np.ndarray, np.ndarray, Iterator[Plane]]:
+        """The arrays of `read`, still empty, and an iterator that fills them.
+
+        It yields the variables and then the bins, each as soon as it is complete.
         """
 
 

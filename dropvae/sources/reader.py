@@ -1,6 +1,7 @@
 """What all readers share: the arrays of a block, and the checks on the values put into them."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ import numpy as np
 from dropvae.bins import Bins
 from dropvae.errors import IncompleteError, InputError
 from dropvae.grid import Grid
+from dropvae.sources.protocol import Plane
 
 Field = int | str  # a bin's index or a variable's name
 Targets = Mapping[Field, np.ndarray]  # for each field, the (x, y, z) float32 array to fill
@@ -40,6 +42,13 @@ class FieldReader(ABC):
     def read(
         self, x: slice, y: slice, names: Sequence[str] = (), *, dsd: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
+        spectra, state, planes = self.stream(x, y, names, dsd=dsd)
+        deque(planes, maxlen=0)
+        return spectra, state
+
+    def stream(
+        self, x: slice, y: slice, names: Sequence[str] = (), *, dsd: bool = True
+    ) -> tuple[np.ndarray, np.ndarray, Iterator[Plane]]:
         if missing := [name for name in names if name not in self.variables]:
             raise InputError(f"{self.location}: it has no variable {missing[0]!r}")
         nx, ny, nz = self.grid.shape
@@ -47,19 +56,26 @@ class FieldReader(ABC):
         shape = (x.stop - x.start, y.stop - y.start, nz)
         spectra = np.empty((len(self.bins) if dsd else 0, *shape), np.float32)
         state = np.empty((len(names), *shape), np.float32)
-        targets: dict[Field, np.ndarray] = dict(enumerate(spectra))
-        for name, values in zip(names, state, strict=True):
-            targets.setdefault(name, values)
-        if targets and all(shape):
-            self.fill(x, y, targets)
-        for i, name in enumerate(names):
-            if name in names[:i]:
-                state[i] = targets[name]
-        return spectra, state
+        targets: dict[Field, np.ndarray] = dict(zip(names, state, strict=True))
+        targets.update(enumerate(spectra))
+
+        def planes() -> Iterator[Plane]:
+            if targets and all(shape):
+                yield from ((key, targets[key]) for key in self.fill_in_turn(x, y, targets))
+            for i, name in enumerate(names):
+                if name in names[i + 1 :]:
+                    state[i] = targets[name]
+
+        return spectra, state, planes()
 
     @abstractmethod
     def fill(self, x: slice, y: slice, targets: Targets) -> None:
         """Put these columns of each field into its target, and `check` them."""
+
+    def fill_in_turn(self, x: slice, y: slice, targets: Targets) -> Iterator[Field]:
+        """`fill`, which names the fields in order, each as early as the source allows."""
+        self.fill(x, y, targets)
+        yield from targets
 
     @property
     def in_memory(self) -> bool:

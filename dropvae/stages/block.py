@@ -1,18 +1,21 @@
 """The task behind rechunk and extract: decode one block once, and write all that comes from it."""
 
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from dropvae.analysis.cells import find_cloudy, to_centres, unit_spectra
+from dropvae.analysis.cells import cloudy_cells
 from dropvae.errors import InputError
 from dropvae.sources.protocol import Reader
+from dropvae.stages.winds import Winds
 from dropvae.store.blocks import Blocks
-from dropvae.store.cells import CHUNK_CELLS, POSITION, write_cells
+from dropvae.store.cells import POSITION, write_scalars, write_spectra
 from dropvae.store.fields import write_fields
 from dropvae.store.series import Layout
-from dropvae.store.variables import WINDS
 
 
 @dataclass(frozen=True)
@@ -43,43 +46,47 @@ def process_block(
     """Bad input is returned, because it fails this snapshot alone."""
     x, y = blocks.slices(block)
     names = sorted({name for target in (fields, cells) if target for name in target.variables})
+    winds = Winds(reader, blocks, block, cells.folder) if cells else None
     try:
-        dsd, planes = reader.read(x, y, names)
-        state = dict(zip(names, planes, strict=True))
-        digest = write_fields(fields.layout, fields.folder, block, dsd, state) if fields else ""
-        if cells is None:
+        dsd, variables, planes = reader.stream(x, y, names)
+        if winds:
+            planes = winds.sharing(planes)
+        # Each plane goes to the disk while the next is being decoded.
+        digest = write_fields(fields.layout, fields.folder, block, planes) if fields else ""
+        deque(planes, maxlen=0)
+        if not (cells and winds):
             return Written(digest)
-        cloudy, mass = find_cloudy(dsd, threshold)
-        if not len(cloudy):
-            return Written(digest)
-        within = np.unravel_index(cloudy, dsd.shape[1:])
-        position = within[0] + x.start, within[1] + y.start, within[2]
-        scalars = {"mass": mass} | dict(zip(POSITION, position, strict=True))
-        for name in cells.variables:
-            values = state[name]
-            if reader.staggered and name in WINDS:
-                axis = WINDS.index(name)
-                first = _face_before(reader, x, y, name, values) if within[axis].min() == 0 else 0.0
-                values = to_centres(values, first, axis)
-            scalars[name] = values.take(cloudy)
+        state = dict(zip(names, variables, strict=True))
+        return replace(_extract(block, dsd, state, winds, cells, threshold), fields_digest=digest)
     except InputError as error:
         return error
-    chunks = (slice(start, start + CHUNK_CELLS) for start in range(0, len(cloudy), CHUNK_CELLS))
-    spectra = (unit_spectra(dsd, cloudy[rows], mass[rows]) for rows in chunks)
-    digests = write_cells(cells.layout, cells.folder, block, spectra, scalars)
-    return Written(digest, len(cloudy), *digests)
 
 
-def _face_before(
-    reader: Reader, x: slice, y: slice, wind: str, faces: np.ndarray
-) -> np.ndarray | float:
-    """The wind on the block's near face, which its periodic neighbour holds."""
-    axis = WINDS.index(wind)
-    if axis == 2:
-        return 0.0  # no air passes through the surface
-    length, strip = reader.grid.shape[axis], [x, y]
-    if faces.shape[axis] < length:
-        before = (strip[axis].start - 1) % length
-        strip[axis] = slice(before, before + 1)
-        faces = reader.read(strip[0], strip[1], [wind], dsd=False)[1][0]
-    return faces.take(-1, axis)
+def _extract(
+    block: int,
+    dsd: np.ndarray,
+    state: Mapping[str, np.ndarray],
+    winds: Winds,
+    cells: Target,
+    threshold: float,
+) -> Written:
+    slabs = cloudy_cells(dsd, threshold)
+    if (first := next(slabs, None)) is None:
+        return Written()
+    found = []
+
+    def spectra() -> Iterator[np.ndarray]:  # an overcast block's are as large as the block
+        for index, spectrum, mass in chain([first], slabs):
+            found.append((index, mass))
+            yield spectrum
+
+    checksums = write_spectra(cells.layout, cells.folder, block, spectra())
+    cloudy, mass = map(np.concatenate, zip(*found, strict=True))
+    x, y = cells.layout.blocks.slices(block)
+    within = np.unravel_index(cloudy, dsd.shape[1:])
+    position = within[0] + x.start, within[1] + y.start, within[2]
+    scalars = {"mass": mass} | dict(zip(POSITION, position, strict=True))
+    for name in cells.variables:
+        scalars[name] = winds.centred(name, state[name]).take(cloudy)
+    digests = write_scalars(cells.layout, cells.folder, block, scalars, checksums)
+    return Written("", len(cloudy), *digests)

@@ -51,6 +51,11 @@ class Blocks:
     def position(self, block: int) -> tuple[int, int]:
         return divmod(block, self.counts[1])
 
+    def before(self, block: int, axis: int) -> int:
+        """The neighbour at lower x (axis 0) or y (axis 1) in the periodic domain."""
+        (i, j), (across, along) = self.position(block), self.counts
+        return (i - 1) % across * along + j if axis == 0 else i * along + (j - 1) % along
+
     def slices(self, block: int) -> tuple[slice, slice]:
         (i, j), (bx, by), (nx, ny, _) = self.position(block), self.columns, self.domain
         return slice(i * bx, min((i + 1) * bx, nx)), slice(j * by, min((j + 1) * by, ny))

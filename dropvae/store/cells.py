@@ -10,7 +10,7 @@ import numpy as np
 
 from dropvae.analysis.cells import Cells
 from dropvae.store.series import Layout, Record, Series
-from dropvae.store.shards import Sharded, Small, ShardReader, content_digest, write_shard
+from dropvae.store.shards import Sharded, ShardReader, Small, content_digest, write_shard
 from dropvae.store.slots import read_shard
 from dropvae.store.variables import SHARD_VARIABLES
 
@@ -94,18 +94,36 @@ class SnapshotCells:
         return read_shard(array, self.store, self.slot, self.record, (block, 0, 0))
 
 
-def write_cells(
+def write_spectra(
+    layout: Layout, folder: Path, block: int, parts: Iterable[np.ndarray]
+) -> list[bytes]:
+    """Stage one block's (cell, bin) spectra, which come in parts of any length."""
+    checksums: list[bytes] = []
+    chunk, filled = np.empty((CHUNK_CELLS, len(layout.bins)), np.float32), 0
+    with write_shard(_spectrum(layout), folder, (block, 0, 0)) as shard:
+        for part in parts:
+            for rows in np.split(part, range(CHUNK_CELLS - filled, len(part), CHUNK_CELLS)):
+                chunk[filled : filled + len(rows)] = rows
+                filled = (filled + len(rows)) % CHUNK_CELLS
+                if not filled:
+                    checksums.append(shard.put((0, len(checksums), 0), chunk))
+        if filled:
+            checksums.append(shard.put((0, len(checksums), 0), chunk[:filled]))
+    return checksums
+
+
+def write_scalars(
     layout: Layout,
     folder: Path,
     block: int,
-    spectra: Iterable[np.ndarray],
     scalars: Mapping[str, np.ndarray],
+    spectra: list[bytes],
 ) -> tuple[str, str]:
-    """Stage one block's cells, given spectra in chunks. Returns digests of them and the carried."""
-    with write_shard(_spectrum(layout), folder, (block, 0, 0)) as shard:
-        own = [shard.put((0, chunk, 0), rows) for chunk, rows in enumerate(spectra)]
-    carried: list[bytes] = []
-    places = _quantities(layout)
+    """Stage the rest of a block's cells, given the checksums from `write_spectra`.
+
+    Returns a digest of the cells and one of their carried variables.
+    """
+    own, carried, places = list(spectra), list[bytes](), _quantities(layout)
     with write_shard(_scalar(layout), folder, (block, 0, 0)) as shard:
         for name, values in scalars.items():
             for chunk, start in enumerate(range(0, len(values), CHUNK_CELLS)):

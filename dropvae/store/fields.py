@@ -1,13 +1,15 @@
 """``fields/<run>.zarr``: every cell of every snapshot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dropvae.store.series import Layout, Record, Series
-from dropvae.store.shards import Sharded, Small, content_digest, write_shard
+from dropvae.store.shards import Sharded, ShardWriter, Small, content_digest, write_shard
 from dropvae.store.variables import SHARD_VARIABLES
 
 
@@ -27,17 +29,25 @@ class FieldStore(Series):
 
 
 def write_fields(
-    layout: Layout, folder: Path, block: int, dsd: np.ndarray, state: Mapping[str, np.ndarray]
+    layout: Layout, folder: Path, block: int, planes: Iterable[tuple[int | str, np.ndarray]]
 ) -> str:
-    """Stage one block's (bin, x, y, z) and variables. Returns a digest of them."""
-    key = (0, *layout.blocks.position(block), 0)
-    with write_shard(_dsd(layout), folder, key) as shard:
-        checksums = [shard.put((k, 0, 0, 0), plane) for k, plane in enumerate(dsd)]
-    if state:
-        places = list(layout.units)
-        with write_shard(_state(layout), folder, key) as shard:
-            checksums += [shard.put((places.index(n), 0, 0, 0), v) for n, v in state.items()]
-    return content_digest(checksums)
+    """Stage one block's (x, y, z) planes, each with its bin's index or its variable's name.
+
+    Returns a digest of them.
+    """
+    key, places, checksums = (0, *layout.blocks.position(block), 0), list(layout.units), {}
+    with ExitStack() as stack:
+
+        @cache
+        def shard(array: Callable[[Layout], Sharded]) -> ShardWriter:
+            return stack.enter_context(write_shard(array(layout), folder, key))
+
+        for field, values in planes:
+            array, place = (
+                (_dsd, field) if isinstance(field, int) else (_state, places.index(field))
+            )
+            checksums[array is _state, field] = shard(array).put((place, 0, 0, 0), values)
+    return content_digest([checksums[plane] for plane in sorted(checksums)])
 
 
 def _planes(

@@ -19,12 +19,12 @@ import numpy as np
 
 from dropvae.errors import InputError
 from dropvae.files import replacing
+from dropvae.store.direct import DirectWriter, write_direct
 
 _ABSENT = 2**64 - 1
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 _CRC = {"name": "crc32c"}
 _SMALL_CHUNK = 4096
-_WRITE_BEHIND_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
@@ -109,8 +109,8 @@ class Small:
 class ShardWriter:
     """Appends chunks to one shard. Chunks that are never put read as the fill value."""
 
-    def __init__(self, array: Sharded, file: BinaryIO) -> None:
-        self._array, self._file, self._flushed = array, file, 0
+    def __init__(self, array: Sharded, file: DirectWriter) -> None:
+        self._array, self._file = array, file
         self._index = np.full((*array.chunks_per_shard, 2), _ABSENT, "<u8")
 
     def put(self, position: tuple[int, ...], values: np.ndarray) -> bytes:
@@ -118,11 +118,8 @@ class ShardWriter:
         array = self._array
         values = values.reshape((1,) * (len(array.chunk) - values.ndim) + values.shape)
         data = _compress(_padded(values.astype(array.dtype, copy=False), array.chunk, array.fill))
-        self._index[position] = self._file.tell(), len(data) + 4
-        checksum = self._append(data)
-        if self._file.tell() - self._flushed > _WRITE_BEHIND_BYTES:
-            self._write_behind()
-        return checksum
+        self._index[position] = self._file.size, len(data) + 4
+        return self._append(data)
 
     def _append(self, data: bytes) -> bytes:
         checksum = _checksum(data)
@@ -132,24 +129,13 @@ class ShardWriter:
 
     def finish(self) -> None:
         self._append(self._index.tobytes())
-        self._write_behind()
-
-    def _write_behind(self) -> None:
-        """Start writing to disk, and free the cached pages that are there already.
-
-        The commit then has little to wait for, and terabytes do not push the sources out of memory.
-        """
-        self._file.flush()
-        self._flushed = self._file.tell()
-        if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @contextmanager
 def write_shard(array: Sharded, folder: Path, key: tuple[int, ...]) -> Iterator[ShardWriter]:
     """Write the shard at ``key`` of one snapshot into that snapshot's staging folder."""
     path = folder / ".".join([array.name, *map(str, key)])
-    with replacing(path, durable=False) as temporary, temporary.open("wb") as file:
+    with replacing(path, durable=False) as temporary, write_direct(temporary) as file:
         writer = ShardWriter(array, file)
         yield writer
         writer.finish()

@@ -9,7 +9,7 @@ from dropvae.model.colours import ANCHORED_SCALE, bin_anchors
 from dropvae.model.layers import initial_layers
 from dropvae.model.saved import Model
 from dropvae.store.blocks import Blocks
-from dropvae.store.cells import CHUNK_CELLS, POSITION, write_cells
+from dropvae.store.cells import POSITION, write_scalars, write_spectra
 from dropvae.store.latents import write_latents
 from dropvae.store.series import Layout, Record, Staged
 
@@ -39,9 +39,9 @@ def add_snapshot(output, model, run, time_s, grid, columns, index, spectrum):
     folders, encoded = (cells.stage(), latents.stage()), []
     for block in np.unique(numbers).tolist():
         at, spectra = index[numbers == block], spectrum[numbers == block]
-        chunks = np.split(spectra, range(CHUNK_CELLS, len(at), CHUNK_CELLS))
         scalars = {"mass": (1 + at[:, 2]) * 1e-6} | dict(zip(POSITION, at.T, strict=True))
-        write_cells(layout, folders[0], block, chunks, scalars)
+        checksums = write_spectra(layout, folders[0], block, [spectra])
+        write_scalars(layout, folders[0], block, scalars, checksums)
         latent = model.encode_unit(spectra)
         encoded.append((block, at, latent, model.rgb(latent)))
     counts = tuple(np.bincount(numbers, minlength=len(blocks)).tolist())

@@ -29,7 +29,9 @@ def add(store, time_s, dsd, variables):
     for block in range(len(LAYOUT.blocks)):
         x, y = LAYOUT.blocks.slices(block)
         state = {name: values[x, y] for name, values in variables.items()}
-        digests.append(write_fields(LAYOUT, folder, block, dsd[:, x, y], state))
+        digests.append(
+            write_fields(LAYOUT, folder, block, [*enumerate(dsd[:, x, y]), *state.items()])
+        )
     record = Record(time_s, "test", "", digest=digest(digests), variables=tuple(variables))
     store.commit([Staged(record, folder)])
 

@@ -31,7 +31,7 @@ def staged(store, time_s, value):
     folder = store.stage()
     for block in range(len(LAYOUT.blocks)):
         dsd = np.full((2, *GRID.shape), value, np.float32)[:, *LAYOUT.blocks.slices(block)]
-        write_fields(LAYOUT, folder, block, dsd, {"w": -dsd[0]})
+        write_fields(LAYOUT, folder, block, [*enumerate(dsd), ("w", -dsd[0])])
     return Staged(Record(time_s, "test", str(value)), folder)
 
 
