@@ -282,10 +282,10 @@ class Study:
         if why_render(self.output, self.runs, self.config.render):
             from dropvae.stages.render import render
 
-            before = begin_render(self.output)
+            begin_render(self.output)
             self._encoded_runs()
-            render(self.output, self.runs, self.config.render, pool)
-            note_render(self.output, self.runs, self.config.render, before)
+            paths = render(self.output, self.runs, self.config.render, pool)
+            note_render(self.output, self.runs, self.config.render, paths)
             log.info(f"render: pictures are in {self.output.root / 'figures'}")
 
     def _known(self, run: str) -> str:

@@ -1,7 +1,7 @@
 """One look for every figure, and files whose bytes depend only on what is drawn."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import _GeneratorContextManager
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "pdf": {"metadata": {"CreationDate": None}},
     "svg": {"metadata": {"Date": None}},
 }
+KINDS = tuple(_OPTIONS)
 
 
 class _Figure(Figure):
@@ -108,21 +109,28 @@ def panels(
 
 
 @styled()
-def to_bytes(figure: Figure, kind: str) -> bytes:
+def to_bytes(figure: Figure, kind: str, png_text: Mapping[str, str] | None = None) -> bytes:
     """The figure as a png, pdf or svg file."""
     file = io.BytesIO()
-    figure.savefig(file, format=kind, dpi=DPI, **_OPTIONS[kind])
+    options: dict[str, Any] = _OPTIONS[kind] | ({"metadata": png_text} if kind == "png" else {})
+    figure.savefig(file, format=kind, dpi=DPI, **options)
     return file.getvalue()
 
 
 @styled()
-def save(figure: Figure, path: Path, formats: Iterable[str] = ("pdf",)) -> bytes:
-    """Write ``path`` as PNG and the vector formats beside it. Returns the PNG."""
+def to_files(
+    figure: Figure, kinds: Iterable[str], png_text: Mapping[str, str] | None = None
+) -> dict[str, bytes]:
     # Matplotlib would lay out, and draw twice, for each format.
     if engine := figure.get_layout_engine():
         engine.execute(figure)
         figure.set_layout_engine(None)
-    files = {kind: to_bytes(figure, kind) for kind in dict.fromkeys(["png", *formats])}
+    return {kind: to_bytes(figure, kind, png_text) for kind in kinds}
+
+
+def save(figure: Figure, path: Path, formats: Iterable[str] = ("pdf",)) -> bytes:
+    """Write ``path`` as PNG and the vector formats beside it. Returns the PNG."""
+    files = to_files(figure, dict.fromkeys(["png", *formats]))
     for kind, data in files.items():
         write_bytes(path.with_suffix(f".{kind}"), data)
     return files["png"]

@@ -1,6 +1,6 @@
 """Which figures a study gets, and from which of its snapshots."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -14,11 +14,12 @@ from PIL import Image
 
 from dropvae.analysis.findings import Findings, telling_times_s
 from dropvae.analysis.summary import Summary
+from dropvae.cluster.pool import Pool
 from dropvae.model.saved import Model
 from dropvae.plots import clouds, composition, drivers, latent, quality, timing
-from dropvae.plots.style import clock, save
+from dropvae.plots.style import clock
 from dropvae.plots.views import Views, encode
-from dropvae.progress import progress
+from dropvae.report.drawing import Drawing, bring_up_to_date, remove
 from dropvae.report.page import Frame, Picture, Player
 
 MOST_FRAMES = 60  # of the film and of each run in the report, which holds four times that in all
@@ -69,24 +70,22 @@ class Gallery:
         scores: Mapping[str, Any],
         times_s: Sequence[float] = (),
         formats: Sequence[str] = (),
+        pool: Pool | None = None,
     ) -> dict[str, bytes]:
         """Save each figure that applies, remove the others' files, and return the PNGs by name."""
         times_s = times_s or telling_times_s(list(self.findings.runs.values()))
-        pngs, everything = {}, (*PICTURES, *PLOTS)
-        with progress("draw", len(everything), "figures") as advance:
-            for name, figure in self._figures(times_s, tables, scores):
-                pngs[name] = save(figure, folder / f"{name}.png", formats if name in PLOTS else ())
-                advance(1)
-            if len(pngs) < len(everything):
-                advance(len(everything) - len(pngs))
-        for name in everything:
-            for kind in {"png", "pdf", "svg"} - ({"png", *formats} if name in pngs else set()):
-                (folder / f"{name}.{kind}").unlink(missing_ok=True)
-        return pngs
+        drawings = [
+            Drawing(folder / f"{name}.png", plot, arguments, formats if name in PLOTS else ())
+            for name, plot, arguments in self._figures(times_s, tables, scores)
+        ]
+        for name in {*PICTURES, *PLOTS} - {drawing.path.stem for drawing in drawings}:
+            remove(folder / f"{name}.png")
+        bring_up_to_date(drawings, pool or Pool())
+        return {drawing.path.stem: drawing.path.read_bytes() for drawing in drawings}
 
     def _figures(
         self, times_s: Sequence[float], tables: Mapping[str, xr.Dataset], scores: Mapping[str, Any]
-    ) -> Iterator[tuple[str, Figure]]:
+    ) -> Iterator[tuple[str, Callable[..., Figure], tuple[Any, ...]]]:
         runs, pathway, model = self.findings.runs, self.findings.pathway, self.model
         chosen = {name: [_nearest(run, t) for t in times_s] for name, run in self.panelled.items()}
         views = {name: [s.views() for s in run] for name, run in chosen.items()}
@@ -95,30 +94,30 @@ class Gallery:
         cells = self.findings.cells.thinned(SCATTERED_CELLS, np.random.default_rng(0))
         z, rgb = cells.latent, model.rgb(cells.latent)
 
-        yield "clouds", clouds.plot_clouds(views)
-        yield "sections", clouds.plot_sections({name: run[-1] for name, run in views.items()})
-        yield "latent_space", latent.plot_latent_space(z, rgb, pathway)
-        yield "colour_legend", latent.plot_colour_legend(cells.spectrum, rgb, model.bins)
-        yield "composition", composition.plot_composition(summaries)
-        yield "onset", timing.plot_onset(runs, pathway)
-        yield "time_height", timing.plot_time_height(series)
+        yield "clouds", clouds.plot_clouds, (views,)
+        yield "sections", clouds.plot_sections, ({name: run[-1] for name, run in views.items()},)
+        yield "latent_space", latent.plot_latent_space, (z, rgb, pathway)
+        yield "colour_legend", latent.plot_colour_legend, (cells.spectrum, rgb, model.bins)
+        yield "composition", composition.plot_composition, (summaries,)
+        yield "onset", timing.plot_onset, (runs, pathway)
+        yield "time_height", timing.plot_time_height, (series,)
         maps = tables["drivers_latent"]
-        yield "drivers_latent", drivers.plot_drivers_in_latent_space(maps, pathway)
+        yield "drivers_latent", drivers.plot_drivers_in_latent_space, (maps, pathway)
         if with_flux := {name: s for name, s in series.items() if "liquid_flux" in s}:
-            yield "mass_flux", drivers.plot_mass_flux(with_flux)
+            yield "mass_flux", drivers.plot_mass_flux, (with_flux,)
         if model.history.get("step"):
             methods = scores.get("held_out", scores["all"])
             baselines = {name: s["error"] for name, s in methods.items() if name != "vae"}
-            yield "training", quality.plot_training(model.history, baselines)
+            yield "training", quality.plot_training, (model.history, baselines)
         if not pathway:
             return
         own = {name: run.pathway for name, run in runs.items()}
         along = tables["drivers_pathway"]
-        yield "pathway_spectra", latent.plot_pathway_spectra(pathway, model.rgb(pathway.latent))
-        yield "run_pathways", latent.plot_run_pathways(z, pathway, own)
-        yield "clouds_progress", clouds.plot_clouds_by_progress(views, pathway, z, rgb)
-        yield "composition_progress", composition.plot_composition(summaries, pathway)
-        yield "drivers_pathway", drivers.plot_drivers_along_pathway(along, pathway)
+        yield "pathway_spectra", latent.plot_pathway_spectra, (pathway, model.rgb(pathway.latent))
+        yield "run_pathways", latent.plot_run_pathways, (z, pathway, own)
+        yield "clouds_progress", clouds.plot_clouds_by_progress, (views, pathway, z, rgb)
+        yield "composition_progress", composition.plot_composition, (summaries, pathway)
+        yield "drivers_pathway", drivers.plot_drivers_along_pathway, (along, pathway)
 
     def film(self) -> bytes:
         """A GIF in which each run shows its nearest snapshot, within the time that it covers."""

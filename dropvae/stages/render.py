@@ -12,6 +12,7 @@ from dropvae.cluster.pool import Pool
 from dropvae.errors import InputError
 from dropvae.files import write_bytes, write_json
 from dropvae.model.saved import Model, load_model
+from dropvae.plots.style import KINDS
 from dropvae.report.figures import Gallery
 from dropvae.report.findings import sections
 from dropvae.report.numbers import driver_tables, study_numbers
@@ -25,8 +26,8 @@ TABLE_FORMAT = 1
 _NOT_IN_NETCDF = re.compile(r"[^A-Za-z0-9_ ]")  # a carried variable may be called θ
 
 
-def render(output: Output, runs: Sequence[str], settings: RenderSettings, pool: Pool) -> None:
-    """Write figures/, tables/, pathway.json, summary.json and report.html."""
+def render(output: Output, runs: Sequence[str], settings: RenderSettings, pool: Pool) -> list[Path]:
+    """Write figures/, tables/, pathway.json, summary.json and report.html. Returns the files."""
     model = load_model(output.model)
     reduced = reduce_runs(output, runs, model, pool)
     remove_stale(output, reduced)
@@ -49,7 +50,9 @@ def render(output: Output, runs: Sequence[str], settings: RenderSettings, pool: 
     save_pathway(output.root / "pathway.json", findings.pathway, model.fingerprint)
     gallery = Gallery(findings, {name: reduced[name] for name in findings.runs}, model)
     folder = output.root / "figures"
-    pictures = gallery.draw(folder, drivers, numbers["quality"], settings.times_s, settings.formats)
+    pictures = gallery.draw(
+        folder, drivers, numbers["quality"], settings.times_s, settings.formats, pool
+    )
     if settings.animation:
         write_bytes(folder / "clouds.gif", gallery.film())
     else:
@@ -61,6 +64,12 @@ def render(output: Output, runs: Sequence[str], settings: RenderSettings, pool: 
         sections(numbers, pictures, gallery.player()),
         subtitle=f"Runs: {', '.join(runs)}",
     )
+    return [
+        *(output.root / name for name in ("pathway.json", "summary.json", "report.html")),
+        *(output.root / "tables" / f"{name}.nc" for name in tables),
+        *([folder / "clouds.gif"] if settings.animation else []),
+        *(p for name in pictures for k in KINDS if (p := folder / f"{name}.{k}").exists()),
+    ]
 
 
 def load_findings(

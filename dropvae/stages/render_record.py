@@ -1,13 +1,12 @@
 """Whether the figures and the report are up to date. Asking loads no plotting library."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from dropvae.files import digest, read_json, write_json
 from dropvae.stages.render_settings import RenderSettings
 from dropvae.store.output import Output
 from dropvae.version import __version__
-
-PRODUCTS = ("summary.json", "pathway.json", "report.html", "figures/[!.]*", "tables/[!.]*")
 
 
 def why_render(output: Output, runs: Sequence[str], settings: RenderSettings) -> str:
@@ -21,21 +20,14 @@ def why_render(output: Output, runs: Sequence[str], settings: RenderSettings) ->
     return f"{lost[0]} is missing" if lost else ""
 
 
-def begin_render(output: Output) -> set[tuple[str, int]]:
-    """Forget the last render. Returns what `note_render` needs to tell its files from a user's."""
+def begin_render(output: Output) -> None:
     (output.state / "render.json").unlink(missing_ok=True)
-    return _products(output)
-
-
-def _products(output: Output) -> set[tuple[str, int]]:
-    paths = (path for name in PRODUCTS for path in output.root.glob(name))
-    return {(str(path.relative_to(output.root)), path.stat().st_mtime_ns) for path in paths}
 
 
 def note_render(
-    output: Output, runs: Sequence[str], settings: RenderSettings, before: set[tuple[str, int]]
+    output: Output, runs: Sequence[str], settings: RenderSettings, paths: Sequence[Path]
 ) -> None:
-    files = [name for name, _ in _products(output) - before]
+    files = [str(path.relative_to(output.root)) for path in paths]
     record = {"depends_on": _depends_on(output, runs, settings), "files": sorted(files)}
     write_json(output.state / "render.json", record)
 

@@ -20,6 +20,7 @@ from dropvae.stages.render import load_findings, render
 from dropvae.store.output import Output
 from dropvae.study import Study
 from tests.analysis.made_up import BINS, GRID, diameters_um, lognormal
+from tests.studies import written
 
 ODD_NAME = "_<b>$x^$ é"
 
@@ -87,6 +88,23 @@ def test_redrawing_reads_no_cells_and_gives_the_same_bytes(finished, tmp_path):
     expected = results(finished.output.root)
     assert [name for name, data in results(root).items() if expected.get(name) != data] == []
     assert results(root).keys() == expected.keys()
+
+
+def test_a_new_style_redraws_only_what_it_changes(finished, tmp_path):
+    root = shutil.copytree(finished.output.root, tmp_path / "copy")
+    folder, style = root / "figures", finished.config.render.model_copy(update={"times_s": (2400,)})
+    (folder / "onset.pdf").unlink()
+    (folder / "training.png").write_bytes((folder / "training.png").read_bytes()[:-500])
+    before = written(folder)
+    render(Output(root), finished.runs, style, Pool())
+    again = {name for name, _ in written(folder).items() - before.items()}
+    timed = {"clouds.png", "clouds_progress.png", "sections.png"} | {
+        f"composition{name}" for name in (".png", ".pdf", "_progress.png", "_progress.pdf")
+    }
+    mended = {"onset.pdf", "training.png", "training.pdf"}
+    assert again == timed | mended | {"clouds.gif"}
+    old = finished.output.root / "figures"
+    assert {n for n in again if (folder / n).read_bytes() != (old / n).read_bytes()} == timed
 
 
 def test_only_lost_or_damaged_summaries_are_made_again(finished, client, tmp_path):
