@@ -13,6 +13,7 @@ PARTS = {
     "limits": ingest.limits,
     "pipeline": stages.pipeline,
     "layouts": ingest.layouts,
+    "gathered": ingest.gathered,
     "ranks": ingest.ranks,
     "memory": stages.memory,
     "skies": ingest.skies,

@@ -49,6 +49,17 @@ def layouts(bench: Bench) -> None:
         beside_recipe(bench, Case(layout, bench.side, tile=tile), "≥ 3×")
 
 
+def gathered(bench: Bench) -> None:
+    """One chunk a variable: the hardest source for memory."""
+    case = Case("hdf5_gathered", bench.side, tile=bench.side)
+    run = write_case(case, bench.folder)
+    with Pool(ClusterSettings(workers=bench.workers)) as pool:
+        Study({"output": bench.fresh("out"), "runs": {"a": run}}).extract(pool.start())
+        memory = max(pool.start().run(peak_gb).values())
+    beside_recipe(bench, case, "≥ 3×")
+    row("Peak memory of a worker in that", f"{memory:.2f} GB", "–", "–", "≤ 1 GB")
+
+
 def ranks(bench: Bench) -> None:
     """1,024 rank files a snapshot."""
     beside_recipe(bench, Case("netcdf_tiles", 320, tile=10), "≥ 3×")
@@ -57,38 +68,44 @@ def ranks(bench: Bench) -> None:
 def skies(bench: Bench) -> None:
     beside_recipe(bench, Case("hdf5", 40, snapshots=10, tile=40), "–")
     for sky in ("clear", "overcast"):
-        beside_recipe(bench, Case("hdf5", min(bench.side, 320), sky=sky), "–")
+        beside_recipe(bench, Case("hdf5", bench.side, sky=sky), "–")
 
 
 def limits(bench: Bench) -> None:
     """On a running cluster: the distance from bare inflating, scaling, and memory."""
     case = paper_case(bench)
     run = write_case(case, bench.folder)
-    times = {}
-    for workers in sorted({1, bench.workers}):
-        with Pool(ClusterSettings(workers=workers)) as pool:
-            client = pool.start()
-            warm(run)
-            study = Study({"output": bench.fresh("out"), "runs": {"a": run}})
-            times[workers] = seconds(study.extract, client)
-            memory = max(client.run(peak_gb).values())
-            if workers == bench.workers:
-                warm(run)
-                tasks = [(path, name) for path in run.glob("fields/*") for name in BINS + VARIABLES]
-                floor = seconds(list, pool.map("inflate", _inflate, tasks))
-    ours, rate = times[bench.workers], case.cells / times[bench.workers] / 1e6
-    beside = f"only reading and inflating {floor:.1f} s"
+    tasks = [(path, name) for path in run.glob("fields/*") for name in BINS + VARIABLES]
+
+    def extract(pool: Pool) -> float:
+        study = Study({"output": bench.fresh("out"), "runs": {"a": run}})
+        warm(run)
+        return seconds(study.extract, pool.start())
+
+    def inflate(pool: Pool) -> float:
+        warm(run)
+        return seconds(list, pool.map("inflate", _inflate, tasks))
+
+    with Pool(ClusterSettings(workers=bench.workers)) as pool:
+        first = extract(pool)  # in which the workers import their libraries and get their memory
+        pairs = [(extract(pool), inflate(pool)) for _ in range(3)]
+        memory = max(pool.start().run(peak_gb).values())
+    with Pool(ClusterSettings(workers=1)) as pool:
+        alone = extract(pool)
+    ours, floor = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
+    ratios = ", ".join(f"{a / b:.2f}" for a, b in pairs)
+    rate, beside = case.cells / ours / 1e6, f"only reading and inflating {floor:.1f} s"
     work = "Rechunk + extract, gzip HDF5, on a running cluster"
     row(
         work,
         f"{ours:.1f} s, {rate:.2f} M cells/s",
         beside,
-        f"{ours / floor:.2f}× as long",
+        f"{ours / floor:.2f}× as long, the median of {ratios}",
         "≤ 1.5×",
     )
-    efficiency = f"{times[1] / ours / bench.workers:.0%}"
+    efficiency = f"{alone / first / bench.workers:.0%}"
     work = f"Scaling to {bench.workers} workers"
-    row(work, f"{ours:.1f} s", f"1 worker {times[1]:.1f} s", efficiency, "≥ 75%")
+    row(work, f"{first:.1f} s", f"1 worker {alone:.1f} s", efficiency, "≥ 75%")
     row("Peak memory of a worker in that", f"{memory:.2f} GB", "–", "–", "≤ 1 GB")
     bench.fresh("out")
 

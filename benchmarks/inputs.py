@@ -103,20 +103,21 @@ def make_piece(case: Case, time_s: int, corner: tuple[int, int]) -> dict[str, np
     return piece
 
 
+def _gzip(values: np.ndarray) -> bytes:
+    """HDF5's shuffle and gzip at h5py's default level, but in any process."""
+    return bytes(deflate.zlib_compress(numcodecs.Shuffle(8).encode(values), 4))
+
+
 def _deflated(case: Case, time_s: int, corner: tuple[int, int]) -> dict[str, bytes]:
-    """HDF5's shuffle and gzip at h5py's default level, but on all cores."""
-    return {
-        name: bytes(deflate.zlib_compress(numcodecs.Shuffle(8).encode(values), 4))
-        for name, values in make_piece(case, time_s, corner).items()
-    }
+    return {name: _gzip(values) for name, values in make_piece(case, time_s, corner).items()}
 
 
-def _create_h5(path: Path, case: Case, time_s: int, axes: tuple) -> h5py.File:
+def _create_h5(path: Path, time_s: int, axes: tuple, chunk: int) -> h5py.File:
     path.parent.mkdir(parents=True, exist_ok=True)
     file = h5py.File(path, "w")
     for name, values in zip(("time", *"XYZ"), ([float(time_s)], *axes), strict=True):
         file.create_dataset(name, data=values).make_scale()
-    shape, chunks = (1, *map(len, axes)), (1, case.piece, case.piece, LEVELS)
+    shape, chunks = (1, *map(len, axes)), (1, chunk, chunk, LEVELS)
     for name in BINS + VARIABLES:
         data = file.create_dataset(name, shape, "f8", chunks=chunks, shuffle=True, compression=4)
         for dim, scale in zip(data.dims, ("time", *"XYZ"), strict=True):
@@ -127,23 +128,41 @@ def _create_h5(path: Path, case: Case, time_s: int, axes: tuple) -> h5py.File:
 def _hdf5(case, run, time_s, corners, pool):
     path = run / "fields" / f"{clock(time_s)}-000ms.h5"
     pieces = pool.map(partial(_deflated, case, time_s), corners)
-    with _create_h5(path, case, time_s, case.grid.axes) as file:
+    with _create_h5(path, time_s, case.grid.axes, case.piece) as file:
         for corner, chunks in zip(corners, pieces, strict=True):
             for name, data in chunks.items():
                 file[name].id.write_direct_chunk((0, *corner, 0), data)
 
 
+def _single_file(case: Case, run: Path, time_s: int) -> Path:
+    single = write_case(Case("hdf5", case.side, max(2, case.snapshots)), run.parent)
+    return single / "fields" / f"{clock(time_s)}-000ms.h5"
+
+
+def _whole_chunk(path: Path, name: str) -> bytes:
+    with h5py.File(path) as file:
+        return _gzip(file[name][()])
+
+
+def _hdf5_gathered(case, run, time_s, corners, pool):
+    """One chunk for the whole domain, as a single writer leaves it."""
+    chunks = pool.map(partial(_whole_chunk, _single_file(case, run, time_s)), BINS + VARIABLES)
+    path = run / "fields" / f"{clock(time_s)}.h5"
+    with _create_h5(path, time_s, case.grid.axes, case.side) as file:
+        for name, data in zip(BINS + VARIABLES, chunks, strict=True):
+            file[name].id.write_direct_chunk((0, 0, 0, 0), data)
+
+
 def _hdf5_tiles(case, run, time_s, corners, pool):
     """The chunks of the single files, which spares compressing them again."""
-    single = write_case(Case("hdf5", case.side, max(2, case.snapshots)), run.parent)
-    with h5py.File(single / "fields" / f"{clock(time_s)}-000ms.h5") as source:
+    with h5py.File(_single_file(case, run, time_s)) as source:
         for rank, corner in enumerate(corners):
             x, y, z = _part(case, corner).axes
             path, axes = (
                 run / "fields" / clock(time_s) / f"{rank}.h5",
                 (x - 40 * HALO, y - 40 * HALO, z),
             )
-            with _create_h5(path, case, time_s, axes) as file:
+            with _create_h5(path, time_s, axes, case.piece) as file:
                 for name in BINS + VARIABLES:
                     _, data = source[name].id.read_direct_chunk((0, *corner, 0))
                     file[name].id.write_direct_chunk((0, 0, 0, 0), data)
@@ -227,6 +246,7 @@ def _pinacles_zarr(case, run, time_s, corners, pool):
 WRITERS = {
     "hdf5": _hdf5,
     "hdf5_tiles": _hdf5_tiles,
+    "hdf5_gathered": _hdf5_gathered,
     "netcdf_tiles": _netcdf_tiles,
     "stacked_netcdf": _stacked_netcdf,
     "pinacles_zarr": _pinacles_zarr,

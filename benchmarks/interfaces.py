@@ -23,6 +23,8 @@ def _time_all(bench: Bench, run) -> dict[str, float]:
     config.write_text(f"{config.read_text()}model.path = '{saved_model(bench)}'\n")
     study = Study(config).run()
     time_s, scratch = study.output.encoded("a")[-1].time_s, bench.fresh("scratch")
+    changes = "onset_threshold=0.06", f"times_s={time_s / 2}", "formats=svg"
+    styles = [word for change in changes for word in ("--set", f"render.{change}")]
     commands = {
         "--help": ["--help"],
         "inspect": ["inspect", run],
@@ -31,12 +33,17 @@ def _time_all(bench: Bench, run) -> dict[str, float]:
         "run (nothing to do)": ["run", config],
         "submit --dry-run": ["submit", config, "--dry-run", "--set", "train.seed=1"],
         "export": ["export", config, "a", time_s, scratch / "snapshot.vtu"],
-        "render (new style)": ["render", config, "--set", "render.formats=svg"],
+        "render (new threshold)": ["render", config, *styles[:2]],
+        "render (new times)": ["render", config, *styles[:4]],
+        "render (new format)": ["render", config, *styles],
     }
     times = {f"dropvae {name}": process_seconds("dropvae", *c) for name, c in commands.items()}
+    sweep = ["sweep", config, "--latents", 3, "--beta", 1e-5, "--set", "train.steps=3000"]
+    times["dropvae sweep (one model, 3,000 steps)"] = process_seconds("dropvae", *sweep)
     model, spectra = study.model, study.cells("a").spectrum.values
     latent = model.encode(spectra)
     functions = {
+        "Study": lambda: Study(config),
         "load_model": lambda: load_model(study.output.model),
         "model.encode(all cells)": lambda: model.encode(spectra),
         "model.decode(all cells)": lambda: model.decode(latent),
@@ -46,5 +53,7 @@ def _time_all(bench: Bench, run) -> dict[str, float]:
         "study.latents: one snapshot": lambda: np.asarray(study.latents("a").latent[-1]),
         "study.findings": study.findings,
         "study.explore": study.explore,
+        "study.volume": lambda: study.volume("a", time_s),
+        "study.status": study.status,
     }
     return times | {name: seconds(function) for name, function in functions.items()}

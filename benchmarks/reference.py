@@ -11,6 +11,8 @@ import torch
 from torch import nn
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# Spectra hold traces down to the smallest floats, on which a CPU is many times slower.
+torch.set_flush_denormal(True)
 
 
 class Reference(nn.Module):

@@ -71,7 +71,7 @@ def pipeline(bench: Bench) -> None:
 def _picture(bench: Bench, study: Study) -> None:
     snapshot = study.output.encoded("a")[0]
     grid, model = snapshot.cells.layout.grid, study.model
-    blocks = [(cells.index, model.rgb(latent)) for cells, latent in snapshot.blocks()]
+    blocks = [(index, model.rgb(latent)) for _, index, latent in snapshot.blocks()]
 
     def draw() -> None:
         volume = Volume(grid)

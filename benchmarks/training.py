@@ -63,10 +63,14 @@ def _reference_from_disk(root: Path, path: Path, steps: int) -> float:
     return 25_000 * steps / reference.train(batches, steps)[1]
 
 
+def _small_study(bench: Bench) -> tuple[Path, list[str]]:
+    study = Study({"output": bench.fresh("small"), "runs": {run.name: run for run in bench.runs}})
+    return study.extract().output.root, study.runs
+
+
 def small(bench: Bench) -> None:
     """The time to the reference recipe's final error on held-out snapshots, on the CPU."""
-    study = Study({"output": bench.fresh("small"), "runs": {run.name: run for run in bench.runs}})
-    root, runs = study.extract().output.root, study.runs
+    root, runs = _small_study(bench)
     goal, theirs = in_new_process(_reference_in_memory, root, runs)
     for steps in (200, 300, 400, 600, 800, 1200, 1600, 2400, 3200):
         ((error, ours),) = in_new_process(
@@ -92,17 +96,17 @@ def device(bench: Bench) -> None:
     batch, steps = (2**17, 2000) if GPU else (2**12, 100)
     where = "a GPU" if GPU else "2 simulated devices, no GPU"
 
-    def rate(window: int) -> tuple[float, float]:
+    def rate(window: int) -> float:
         """From the difference between a long and a short run, which takes compilation out."""
         runs = [
             TrainSettings(steps=n, batch=batch, window=window) for n in (steps, steps, 3 * steps)
         ]
-        _, (_, short), (error, long) = in_new_process(_ours, root, ["a"], *runs)
-        return 2 * steps * batch / (long - short), error
+        _, (_, short), (_, long) = in_new_process(_ours, root, ["a"], *runs)
+        return 2 * steps * batch / (long - short)
 
     theirs = in_new_process(_reference_from_disk, root, bench.folder / "cells.h5", steps // 5)
     (bench.folder / "cells.h5").unlink()
-    ours, _ = rate(cells // 4)
+    ours = rate(cells // 4)
     row(
         f"Training from disk, 4× the window, on {where}",
         f"{ours / 1e6:.2f} M cells/s",
@@ -110,7 +114,14 @@ def device(bench: Bench) -> None:
         f"{ours / theirs:.1f}×",
         "≥ 10× on an H100",
     )
-    ours, error = rate(cells)
+    ours = rate(cells)
     work = f"Training, cells resident, batch {batch:,}, on {where}"
-    row(work, f"{ours / 1e6:.2f} M cells/s", "–", f"error {error:.5f}", "≥ 100 M/s on an H100")
+    row(work, f"{ours / 1e6:.2f} M cells/s", "–", "–", "≥ 100 M/s on an H100")
     bench.fresh("out")
+
+    root, runs = _small_study(bench)
+    both = [TrainSettings(steps=3000, batch=batch, precision=p) for p in ("bfloat16", "float32")]
+    (reduced, _), (full, _) = in_new_process(_ours, root, runs, *both)
+    work = f"Error on the small runs after 3,000 steps at batch {batch:,}, on {where}"
+    ours, beside = f"bfloat16 {reduced:.6f}", f"float32 {full:.6f}"
+    row(work, ours, beside, f"{reduced / full - 1:+.1%}", "within 2%")

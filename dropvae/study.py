@@ -197,9 +197,8 @@ class Study:
 
         snapshot, model = self._snapshot(run, time_s), self.model
         volume = Volume(snapshot.cells.layout.grid)
-        for block in snapshot.cells.cloudy_blocks:
-            index = snapshot.cells.index(block)
-            volume.add(index, model.rgb(snapshot.latent(block, index)))
+        for _, index, latent in snapshot.blocks():
+            volume.add(index, model.rgb(latent))
         return volume
 
     def export(self, run: str, time_s: float, path: str | os.PathLike[str]) -> None:
@@ -207,8 +206,15 @@ class Study:
         from dropvae.store.paraview import write_snapshot
 
         snapshot, model = self._snapshot(run, time_s), self.model
-        blocks = ((cells, latent, model.rgb(latent)) for cells, latent in snapshot.blocks())
-        write_snapshot(Path(path), snapshot.cells.layout.grid, blocks, time_s=snapshot.time_s)
+        cells, names = snapshot.cells, snapshot.cells.record.variables
+
+        def blocks() -> Iterator[tuple[Any, Any, dict[str, Any]]]:
+            for block, index, latent in snapshot.blocks():
+                mass, *carried = cells.scalars(block, ("mass", *names))
+                values = {"latent": latent, "mass_kg_kg": mass}
+                yield index, model.rgb(latent), values | dict(zip(names, carried, strict=True))
+
+        write_snapshot(Path(path), cells.layout.grid, blocks(), time_s=snapshot.time_s)
 
     def __repr__(self) -> str:
         return f"<Study of {', '.join(self.runs)} in {self.output.root}>"

@@ -9,7 +9,7 @@ import numpy as np
 Activation = Literal["silu", "relu", "tanh"]
 Layers = dict[str, dict[str, np.ndarray]]  # {"Dense_0": {"kernel", "bias"}, ...}, as Flax has it
 
-BATCH_ROWS = 512  # the activations of this many rows stay in a core's L2 cache
+BATCH_ROWS = 1024  # the activations of this many rows stay in a core's L2 cache
 
 
 def _silu(x: np.ndarray) -> None:

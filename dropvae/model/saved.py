@@ -4,6 +4,7 @@ import hashlib
 import html
 import json
 import os
+import threading
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -14,16 +15,19 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from dropvae.bins import Bins
 from dropvae.errors import InputError
 from dropvae.files import digest, write_bytes, write_json
 from dropvae.model.colours import ColourScale, bin_leeway
 from dropvae.model.layers import Activation, Layers, flatten, forward, in_batches, unflatten
+from dropvae.threads import threaded
 
 FORMAT = 1
 MODEL_FILE = "model.safetensors"
 READABLE_FILE = "model.json"
+SLAB_ROWS = 2**16  # what one thread takes at a time
 _MICROMETRES_IN = {"m": 1e6, "cm": 1e4, "mm": 1e3}
 
 
@@ -149,13 +153,11 @@ class Model:
         return both
 
     def _posterior_of_masses(self, masses: np.ndarray) -> np.ndarray:
-        peak = masses.max(axis=1)
-        usable = (peak > 0) & np.isfinite(masses).all(axis=1)
-        # Dividing by the peak first keeps the sum finite in any unit.
-        scaled = np.maximum(masses[usable], 0, dtype=np.float64) / peak[usable, None]
-        both = np.full((len(masses), 2 * self.latents), np.nan, np.float32)
-        both[usable] = self._posterior((scaled / scaled.sum(axis=1)[:, None]).astype(np.float32))
-        return both
+        count = len(self.bins)
+        positive = np.maximum(masses, 0, dtype=np.float64)
+        mean = positive @ np.full(count, 1 / count)  # unlike the sum, finite in any unit
+        mean[(mean == 0) | ~np.isfinite(masses).all(axis=1)] = np.nan
+        return self._posterior((positive / mean[:, None]).astype(np.float32) / count)
 
     def _decode(self, latent: np.ndarray) -> np.ndarray:
         logits = forward(self.decoder, latent, self.activation)
@@ -245,4 +247,15 @@ def _over_last_axis(
     function: Callable[[np.ndarray], np.ndarray], array: np.ndarray, width: int
 ) -> np.ndarray:
     rows = array.reshape(-1, array.shape[-1])
-    return in_batches(function, rows, width).reshape(*array.shape[:-1], width)
+    # A caller in another thread, such as a Dask task, is parallel already.
+    if len(rows) <= SLAB_ROWS or threading.current_thread() is not threading.main_thread():
+        return in_batches(function, rows, width).reshape(*array.shape[:-1], width)
+    result = np.empty((len(rows), width), np.float32)
+
+    def fill(start: int) -> None:
+        part = slice(start, start + SLAB_ROWS)
+        result[part] = in_batches(function, rows[part], width)
+
+    with threadpool_limits(1, "blas"):  # whose own threads gain nothing on matrices this small
+        list(threaded(fill, range(0, len(rows), SLAB_ROWS), 4))
+    return result.reshape(*array.shape[:-1], width)

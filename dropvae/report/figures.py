@@ -1,7 +1,6 @@
 """Which figures a study gets, and from which of its snapshots."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,6 +20,7 @@ from dropvae.plots.style import clock
 from dropvae.plots.views import Views, encode
 from dropvae.report.drawing import Drawing, bring_up_to_date, remove
 from dropvae.report.page import Frame, Picture, Player
+from dropvae.threads import threaded
 
 MOST_FRAMES = 60  # of the film and of each run in the report, which holds four times that in all
 MOST_RUNS = 8  # in figures that give each run its own panels
@@ -140,8 +140,7 @@ class Gallery:
             if backdrop is None or grid is None or not own.matches(grid):
                 backdrop, grid = clouds.snapshot_backdrop(own), own
             shown = _spaced(run, min(MOST_FRAMES, 4 * MOST_FRAMES // len(self.runs)))
-            with ThreadPoolExecutor(4) as threads:  # Pillow works outside the interpreter's lock
-                series[name] = list(threads.map(partial(_frame, name, backdrop), shown))
+            series[name] = list(threaded(partial(_frame, name, backdrop), shown))
         return Player(series)
 
 

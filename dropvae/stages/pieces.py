@@ -1,8 +1,6 @@
 """The cells that training sees: which are held out, and how they are read."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import ceil
 
@@ -12,6 +10,7 @@ from dropvae.cluster.pool import Pool
 from dropvae.files import read_json
 from dropvae.store.cells import CHUNK_CELLS, SnapshotCells
 from dropvae.store.output import Output
+from dropvae.threads import threaded
 
 HOLD_OUT = 10  # one block in this many
 PIECES_A_TASK = 16
@@ -89,15 +88,15 @@ class StoredPieces:
             [self._pieces[i] for i in indices[start : start + PIECES_A_TASK]]
             for start in range(0, len(indices), PIECES_A_TASK)
         ]
-        ahead = 32  # tasks, which bounds the cells in flight to half a gigabyte
         if self._pool:
-            for arrays in self._pool.map("read-cells", _read, [(g,) for g in groups], ahead):
-                yield from arrays
-            return
-        with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as threads:
-            for start in range(0, len(groups), ahead):
-                for arrays in threads.map(_read, groups[start : start + ahead]):
-                    yield from arrays
+            ahead = 32  # tasks, which bounds the cells in flight to half a gigabyte
+            results: Iterator[list[np.ndarray]] = self._pool.map(
+                "read-cells", _read, [(group,) for group in groups], ahead
+            )
+        else:
+            results = threaded(_read, groups, 16)
+        for arrays in results:
+            yield from arrays
 
 
 def _read(pieces: list[_Piece]) -> list[np.ndarray]:

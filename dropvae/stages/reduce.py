@@ -82,9 +82,8 @@ def _pieces(snapshot: EncodedSnapshot) -> Iterator[tuple[Cells, np.ndarray]]:
     none = np.empty((0, 3), np.float32)
     spectrum = np.empty((0, len(stored.layout.bins)), np.float32)
     yield Cells(spectrum, none[:, 0], none.astype(np.int32), dict.fromkeys(names, none[:, 0])), none
-    for block in stored.cloudy_blocks:
-        index, scalars = stored.index(block), stored.scalars(block, ("mass", *names))
-        latent, chunks = snapshot.latent(block, index), range(stored.chunks(block))
+    for block, index, latent in snapshot.blocks():
+        scalars, chunks = stored.scalars(block, ("mass", *names)), range(stored.chunks(block))
         for first in chunks[::PIECE_CHUNKS]:
             spectra = stored.spectra(block, chunks[first : first + PIECE_CHUNKS])
             rows = slice(first * CHUNK_CELLS, (first + PIECE_CHUNKS) * CHUNK_CELLS)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dropvae.analysis.cells import Cells
 from dropvae.store.cells import SnapshotCells
 from dropvae.store.series import Layout, Record, Series
 from dropvae.store.shards import Sharded, Small, content_digest, write_shard
@@ -63,11 +62,11 @@ class EncodedSnapshot:
             dense = shard.get((*layout.blocks.position(block), 0, 0))
         return dense.reshape(-1, 3).take(_offsets(layout, block, index), axis=0)
 
-    def blocks(self) -> Iterator[tuple[Cells, np.ndarray]]:
-        """The cells and latents of each block that has cloud."""
+    def blocks(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Each block that has cloud, with its cells' grid positions and latents."""
         for block in self.cells.cloudy_blocks:
-            cells = self.cells.read(block)
-            yield cells, self.latent(block, cells.index)
+            index = self.cells.index(block)
+            yield block, index, self.latent(block, index)
 
 
 def write_latents(
@@ -88,10 +87,15 @@ def write_latents(
                 (latent_shard, dense_latent, latent, np.nan),
                 (rgb_shard, dense_rgb, np.rint(rgb * (_CLEAR - 1)), _CLEAR),
             ):
-                dense.reshape(-1, 3)[offsets] = values
+                _triples(dense)[offsets] = _triples(np.ascontiguousarray(values, dense.dtype))
                 checksums.append(shard.put((*layout.blocks.position(block), 0, 0), dense))
                 dense.fill(clear)
     return content_digest(checksums)
+
+
+def _triples(array: np.ndarray) -> np.ndarray:
+    """Each cell's three components as one item, which NumPy scatters several times as fast."""
+    return array.reshape(-1).view(f"V{3 * array.itemsize}")
 
 
 def _offsets(layout: Layout, block: int, index: np.ndarray) -> np.ndarray:

@@ -1,18 +1,18 @@
 """One snapshot's cloudy cells as a VTK unstructured grid (.vtu), which ParaView opens."""
 
 import base64
-import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
+import deflate
 import numpy as np
 
-from dropvae.analysis.cells import Cells
 from dropvae.analysis.faces import cell_edges_m
 from dropvae.errors import InputError
 from dropvae.files import replacing
 from dropvae.grid import Grid
+from dropvae.threads import threaded
 
 FORMAT_VERSION = 1
 VTK_VOXEL = 11
@@ -23,15 +23,14 @@ VTK_TYPES = {"|u1": "UInt8", "<i4": "Int32", "<f4": "Float32", "<f8": "Float64"}
 def write_snapshot(
     path: Path,
     grid: Grid,
-    blocks: Iterable[tuple[Cells, np.ndarray, np.ndarray]],
+    blocks: Iterable[tuple[np.ndarray, np.ndarray, Mapping[str, np.ndarray]]],
     *,
     time_s: float | None = None,
 ) -> None:
-    """Write blocks of cells with their latents and colours (0..1, or uint8), one at a time.
+    """Write blocks of (cell, 3) grid indices, their colours in 0..1, and further named arrays.
 
-    Each cloudy cell becomes a box, in metres, with the arrays ``rgb``, ``latent``,
-    ``mass_kg_kg`` and the carried variables. Given ``time_s``, ParaView plays a numbered series
-    of such files at the simulation's times.
+    Each cell becomes a box, in metres. Given ``time_s``, ParaView plays a numbered series of such
+    files at the simulation's times.
     """
     path = Path(path)
     if path.suffix != ".vtu":
@@ -48,17 +47,18 @@ def write_snapshot(
             f"<UnstructuredGrid>\n<FieldData>\n{about}</FieldData>\n"
         )
         start = file.tell()
-        file.writelines(_piece(grid, *block) for block in blocks if len(block[0]))
+        cloudy = (block for block in blocks if len(block[0]))
+        file.writelines(threaded(lambda block: _piece(grid, *block), cloudy, 4))
         if file.tell() == start:
             file.write('<Piece NumberOfPoints="0" NumberOfCells="0"/>\n')
         file.write("</UnstructuredGrid>\n</VTKFile>\n")
 
 
-def _piece(grid: Grid, cells: Cells, latent: np.ndarray, rgb: np.ndarray) -> str:
+def _piece(grid: Grid, index: np.ndarray, rgb: np.ndarray, values: Mapping[str, np.ndarray]) -> str:
     # Neighbours share their corners, so that ParaView draws only the clouds' outer faces.
-    first = cells.index.min(axis=0)
-    used = np.zeros(cells.index.max(axis=0) - first + 2, dtype=bool)
-    corners = np.ravel_multi_index(tuple((cells.index - first).T), used.shape)[:, None]
+    first = index.min(axis=0)
+    used = np.zeros(index.max(axis=0) - first + 2, dtype=bool)
+    corners = np.ravel_multi_index(tuple((index - first).T), used.shape)[:, None]
     corners = (corners + np.ravel_multi_index(tuple(VOXEL_CORNERS.T), used.shape)).ravel()
     used.ravel()[corners] = True
     points_m = np.column_stack(
@@ -66,14 +66,13 @@ def _piece(grid: Grid, cells: Cells, latent: np.ndarray, rgb: np.ndarray) -> str
     )
     mesh = {
         "connectivity": used.cumsum(dtype="<i4")[corners] - 1,
-        "offsets": 8 * np.arange(1, len(cells) + 1, dtype="<i4"),
-        "types": np.full(len(cells), VTK_VOXEL, dtype=np.uint8),
+        "offsets": 8 * np.arange(1, len(index) + 1, dtype="<i4"),
+        "types": np.full(len(index), VTK_VOXEL, dtype=np.uint8),
     }
-    values = {"latent": latent, "mass_kg_kg": cells.mass, **cells.carried}
-    colour = rgb if rgb.dtype == np.uint8 else np.rint(255 * rgb.clip(0, 1)).astype(np.uint8)
+    colour = np.rint(255 * rgb.clip(0, 1)).astype(np.uint8)
     return "".join(
         [
-            f'<Piece NumberOfPoints="{len(points_m)}" NumberOfCells="{len(cells)}">\n',
+            f'<Piece NumberOfPoints="{len(points_m)}" NumberOfCells="{len(index)}">\n',
             f"<Points>\n{_array('position_m', points_m.astype('<f4'))}</Points>\n<Cells>\n",
             *(_array(name, array) for name, array in mesh.items()),
             f'</Cells>\n<CellData Scalars="rgb">\n{_array("rgb", colour)}',
@@ -84,7 +83,7 @@ def _piece(grid: Grid, cells: Cells, latent: np.ndarray, rgb: np.ndarray) -> str
 
 
 def _array(name: str, array: np.ndarray) -> str:
-    packed = zlib.compress(array.tobytes(), level=1)
+    packed = deflate.zlib_compress(array.tobytes(), 1)
     # One compressed block: their count, a full one's size, the last one's, and its packed size.
     header = np.array([1, array.nbytes, array.nbytes, len(packed)], dtype="<u8")
     return (

@@ -12,7 +12,7 @@ import xarray as xr
 from dropvae.bins import Bins
 from dropvae.errors import InputError
 from dropvae.model.colours import ColourScale
-from dropvae.model.saved import MODEL_FILE, READABLE_FILE, load_model
+from dropvae.model.saved import MODEL_FILE, READABLE_FILE, SLAB_ROWS, load_model
 
 
 @pytest.mark.parametrize("scale", [1e-290, 1e-5, 1, 1e308])
@@ -32,6 +32,13 @@ def test_unusable_spectra_give_nan_and_leave_the_rest(model, spectra):
     np.testing.assert_allclose(latent[4:], model.encode_unit(spectra[4:6]), atol=1e-4)
     assert model.encode(np.empty((0, 33))).shape == (0, 3)
     assert model.encode([1] * 33).shape == (3,)
+
+
+def test_many_spectra_give_what_each_gives_alone(model, spectra):
+    picks = np.random.default_rng(0).integers(100, size=(3, SLAB_ROWS - 7))
+    latent = model.encode(spectra[:100])
+    np.testing.assert_allclose(model.encode(spectra[picks]), latent[picks], atol=1e-5)
+    np.testing.assert_allclose(model.decode(latent[picks]), model.decode(latent)[picks], atol=1e-5)
 
 
 def test_decoded_spectra_sum_to_one_anywhere(model):

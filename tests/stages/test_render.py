@@ -51,7 +51,7 @@ def test_the_numbers_equal_plain_numpy_over_the_stores(finished):
         series = xr.load_dataset(output.root / "tables" / f"run_{name}.nc", decode_timedelta=False)
         before = sum(map(len, errors))
         for snapshot in output.encoded(name):
-            for cells, _ in snapshot.blocks():
+            for cells in map(snapshot.cells.read, snapshot.cells.cloudy_blocks):
                 share = cells.mass @ cells.spectrum[:, 13:].sum(axis=1) / cells.mass.sum()
                 assert series.rain_water_share.sel(time=snapshot.time_s) == approx(share, abs=1e-5)
                 errors.append(model.errors(cells.spectrum))
@@ -136,7 +136,7 @@ def test_a_snapshot_of_many_pieces_is_read_whole(finished, client, tmp_path, mon
     model = {"path": str(finished.output.model)}
     study = Study({"output": tmp_path, "runs": runs, "model": model}).encode(client)
     (snapshot,) = study.output.encoded("wide")
-    ((cells, latent),) = snapshot.blocks()
+    cells, ((_, _, latent),) = snapshot.cells.read(0), snapshot.blocks()
     monkeypatch.setattr(reduce, "PIECE_CHUNKS", 1)
     reduce.reduce_snapshot(snapshot, study.model.colour_scale, tmp_path / "summary")
     summary = reduce.Reduced(snapshot, tmp_path / "summary", {0: 15_000}).summary()
