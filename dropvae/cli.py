@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that ``--help`` answers at once."""
 
+import gc
 import json
 import signal
 import sys
@@ -147,6 +148,7 @@ def _stop(number: int, _frame: object) -> NoReturn:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the usual 700, collecting takes a quarter of the time of imports
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, _stop)
     try:
@@ -157,3 +159,5 @@ def main() -> None:
     except OSError as error:
         click.echo(f"dropvae: {error}", err=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python would spend half a second collecting what the exit frees anyway

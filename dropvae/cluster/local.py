@@ -1,5 +1,6 @@
 """A Dask cluster of our own: workers on this machine, and those of any Slurm jobs."""
 
+import gc
 import logging
 import os
 import signal
@@ -50,6 +51,8 @@ def local_client(settings: ClusterSettings) -> Iterator[Client]:
 
             add_worker_jobs(cluster, settings, workers, _WORKER_CONFIG)
         with Client(cluster, set_as_default=False) as client:
+            # Workers then neither pause for, nor end with, a collection over all their modules.
+            client.run(gc.freeze, on_error="ignore")
             yield client
 
 

@@ -11,6 +11,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
+import dask
 import matplotlib
 from dask.tokenize import tokenize
 from matplotlib.figure import Figure
@@ -46,7 +47,9 @@ def bring_up_to_date(drawings: Sequence[Drawing], pool: Pool) -> None:
     if not tasks:
         return
     results = pool.map("draw", _draw, tasks) if pool.started else starmap(_draw, tasks)
-    with progress("draw", len(tasks), "figures") as advance:
+    # Pictures of the cloud field are megabytes, and each goes to a worker once.
+    quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
+    with quiet, progress("draw", len(tasks), "figures") as advance:
         for (drawing, _, _), files in zip(tasks, results, strict=True):
             for kind, data in files.items():
                 write_bytes(drawing.path.with_suffix(f".{kind}"), data)
