@@ -159,5 +159,3 @@ def main() -> None:
     except OSError as error:
         click.echo(f"dropvae: {error}", err=True)
         sys.exit(1)
-    finally:
-        gc.freeze()  # or Python would spend half a second collecting what the exit frees anyway

@@ -23,6 +23,10 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         if durable:
             flush(temporary)
         temporary.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # as after a failed write
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -4,7 +4,7 @@ A PNG carries a fingerprint of its plot's arguments, and vouches for the vector 
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import starmap
@@ -34,13 +34,18 @@ class Drawing:
     arguments: tuple[Any, ...]
     formats: Sequence[str] = ()
 
+    def mark(self) -> str:
+        # Dask takes mappings as unordered, but the order of runs decides panels and colours.
+        orders = [list(given) for given in self.arguments if isinstance(given, Mapping)]
+        return tokenize(__version__, matplotlib.__version__, self.arguments, orders)
+
 
 def bring_up_to_date(drawings: Sequence[Drawing], pool: Pool) -> None:
     """Workers draw if there are any: starting them would take as long as it saves."""
     tasks = []
     for drawing in drawings:
         path, wanted = drawing.path, dict.fromkeys(["png", *drawing.formats])
-        mark = tokenize(__version__, matplotlib.__version__, drawing.arguments)
+        mark = drawing.mark()
         remove(path, keep=list(wanted) if _mark_of(path) == mark else [])
         if kinds := [kind for kind in wanted if not path.with_suffix(f".{kind}").exists()]:
             tasks.append((drawing, kinds, mark))

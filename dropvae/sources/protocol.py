@@ -1,6 +1,6 @@
 """What every input layout offers: snapshots that are cheap to list, and readers of blocks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -47,8 +47,8 @@ class Reader(Protocol):
 
     def stream(
         self, x: slice, y: slice, names: Sequence[str] = ()
-    ) -> tuple[np.ndarray, np.ndarray, Iterator[Plane]]:
-        """The arrays of `read`, still empty, and an iterator that fills them.
+    ) -> tuple[np.ndarray, np.ndarray, Generator[Plane]]:
+        """The arrays of `read`, still empty, and a generator that fills them.
 
         It yields the variables and then the bins, each as soon as it is complete.
         """

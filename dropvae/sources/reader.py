@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -48,7 +48,7 @@ class FieldReader(ABC):
 
     def stream(
         self, x: slice, y: slice, names: Sequence[str] = (), *, dsd: bool = True
-    ) -> tuple[np.ndarray, np.ndarray, Iterator[Plane]]:
+    ) -> tuple[np.ndarray, np.ndarray, Generator[Plane]]:
         if missing := [name for name in names if name not in self.variables]:
             raise InputError(f"{self.location}: it has no variable {missing[0]!r}")
         nx, ny, nz = self.grid.shape
@@ -59,7 +59,7 @@ class FieldReader(ABC):
         targets: dict[Field, np.ndarray] = dict(zip(names, state, strict=True))
         targets.update(enumerate(spectra))
 
-        def planes() -> Iterator[Plane]:
+        def planes() -> Generator[Plane]:
             if targets and all(shape):
                 yield from ((key, targets[key]) for key in self.fill_in_turn(x, y, targets))
             for i, name in enumerate(names):

@@ -1,13 +1,14 @@
-"""Which snapshots of a run need rechunking or extracting, and why. It opens no snapshot."""
+"""Which snapshots of a run need rechunking or extracting, and why."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dropvae.errors import InputError, NoSnapshots
 from dropvae.sources.discover import find_snapshots
 from dropvae.sources.protocol import Snapshot
+from dropvae.stages.rerun import why_mixed
 from dropvae.stages.settings import CellSettings
 from dropvae.store.output import Output
 from dropvae.store.series import Record, Sources
@@ -88,12 +89,8 @@ def find_backlog(output: Output, run: Run, settings: CellSettings, *, dense: boo
     known = {time_s: record for time_s, record in known.items() if time_s not in backlog.dropped}
     present = {s.time_s: s for s in listed if not _is_remnant(s, known.get(s.time_s))}
     purged = [record for time_s, record in known.items() if time_s not in present]
-    if outlived := _left_by_an_earlier_simulation(present, known):
-        backlog.refusal = (
-            "the simulation seems to have been started again: its snapshots were all written "
-            f"anew, but {output.root} also holds results from {outlived.source}, which is gone. "
-            "Give the new one another name, or wait until it has reached that time"
-        )
+    if refusal := why_mixed(stores[1], present):
+        backlog.refusal = refusal
         return backlog
     newest = {Path(snapshot.location).parent: snapshot.time_s for snapshot in listed}.values()
     for origin in sorted([*map(_origin, present.values()), *purged], key=lambda r: r.time_s):
@@ -166,17 +163,6 @@ def _is_remnant(snapshot: Snapshot, record: Record | None) -> bool:
         unwritten = not snapshot.files or snapshot.modified_s <= record.modified_s
         return snapshot.files < record.files and unwritten
     return snapshot.modified_s < record.modified_s and not Path(record.source).exists()
-
-
-def _left_by_an_earlier_simulation(
-    present: Mapping[float, Snapshot], known: Mapping[float, Record]
-) -> Record | None:
-    """A result that lies beyond all snapshots, yet is older than each, where some were redone."""
-    if not any(t in known and known[t].fingerprint != s.fingerprint for t, s in present.items()):
-        return None
-    last = known[max(known)]
-    oldest_s = min(snapshot.modified_s for snapshot in present.values())
-    return last if last.time_s > max(present) and last.modified_s < oldest_s else None
 
 
 def _why_source(record: Record | None, origin: Record) -> str:

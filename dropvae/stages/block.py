@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -48,12 +49,12 @@ def process_block(
     names = sorted({name for target in (fields, cells) if target for name in target.variables})
     winds = Winds(reader, blocks, block, cells.folder) if cells else None
     try:
-        dsd, variables, planes = reader.stream(x, y, names)
-        if winds:
-            planes = winds.sharing(planes)
-        # Each plane goes to the disk while the next is being decoded.
-        digest = write_fields(fields.layout, fields.folder, block, planes) if fields else ""
-        deque(planes, maxlen=0)
+        dsd, variables, stream = reader.stream(x, y, names)
+        with closing(stream):  # it holds a source open
+            planes = winds.sharing(stream) if winds else stream
+            # Each plane goes to the disk while the next is being decoded.
+            digest = write_fields(fields.layout, fields.folder, block, planes) if fields else ""
+            deque(planes, maxlen=0)
         if not (cells and winds):
             return Written(digest)
         state = dict(zip(names, variables, strict=True))

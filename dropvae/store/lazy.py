@@ -35,6 +35,9 @@ def open_fields(store: Series) -> xr.Dataset:
     for name, units in _held(store).items():
         variable = fields["state"].sel(variable=name, drop=True)
         fields[name] = variable.drop_attrs(deep=False).assign_attrs(cf_attributes(name, units))
+    for array in fields.data_vars.values():
+        array.encoding = {}  # it could not be saved with that of the shards
+    fields.attrs["staggered"] = int(store.layout.staggered)  # NetCDF has no booleans
     return fields.drop_vars(["state", "variable"], errors="ignore")
 
 

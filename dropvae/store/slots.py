@@ -1,7 +1,7 @@
 """Reading beside a writer, whose commits can put another snapshot into a slot on the time axis."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,12 +12,14 @@ from dropvae.store.shards import Sharded, ShardReader
 
 def check_slot(store: Path, slot: int, record: Record) -> None:
     """Call after reading: a commit takes a slot out of the ledger before it touches its shards."""
-    ledger = Series.ledger_of(store).stat()
-    now = _records(store, (ledger.st_ino, ledger.st_mtime_ns, ledger.st_size))
+    now = []
+    with suppress(FileNotFoundError):
+        ledger = Series.ledger_of(store).stat()
+        now = _records(store, (ledger.st_ino, ledger.st_mtime_ns, ledger.st_size))
     if slot >= len(now) or now[slot].content != record.content:
         raise DropvaeError(
-            f"{store}: the snapshot at {record.time_s:g} s has been moved or redone since this "
-            "was opened; open it again"
+            f"{store}: the snapshot at {record.time_s:g} s has been moved, redone or removed since "
+            "this was opened; open it again"
         )
 
 

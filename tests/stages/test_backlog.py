@@ -170,12 +170,19 @@ def test_a_failure_is_forgotten_with_the_setting_that_caused_it(tmp_path, client
 def test_a_simulation_started_again_is_not_mixed_with_the_old_one(done, tmp_path, client):
     before = contents(done.output.root)
     shutil.rmtree(tmp_path / "a")
-    write_run(tmp_path / "a", [600], seed=5)
-    with pytest.raises(InputError, match=r"started again.*00h-30m"):
-        done.extract(client)
+    for time_s in (600, 2400):
+        write_run(tmp_path / "a", [time_s], seed=5)
+        with pytest.raises(InputError, match=r"started again.*00h-10m.*results for 1800 s"):
+            done.extract(client)
     assert contents(done.output.root) == before
     write_run(tmp_path / "a", [1800], seed=5)
     assert_cells(done.extract(client), "a", 600, *random_fields(SHAPE, 605))
+
+
+def test_a_snapshot_that_is_restored_after_a_purge_is_no_new_simulation(done, tmp_path, client):
+    shutil.rmtree(tmp_path / "a")
+    write_run(tmp_path / "a", [600])
+    assert times_in(done.extract(client)) == [600, 1800]
 
 
 def test_a_dataset_never_shows_the_snapshot_that_took_its_place(done, tmp_path, client):

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 from hypothesis import given, settings
@@ -13,7 +14,10 @@ from hypothesis import strategies as st
 from dropvae import from_xarray
 from dropvae.bins import Bins
 from dropvae.errors import DropvaeError, InputError, SnapshotsFailed
+from dropvae.sources.discover import find_snapshots
+from dropvae.stages.block import Target, process_block
 from dropvae.store import blocks
+from dropvae.store.series import Layout
 from tests.pinacles import WRITERS, random_fields, write_hdf5, write_netcdf_tiles
 from tests.studies import SHAPE, assert_cells, contents, study_in, write_run
 
@@ -187,6 +191,25 @@ def test_too_little_disk_is_refused_before_starting(tmp_path, client, monkeypatc
     with pytest.raises(DropvaeError, match="too little disk"):
         study_in(tmp_path).extract(client)
     assert not (tmp_path / "out" / "fields").exists()
+
+
+def test_a_failed_write_leaves_no_source_open(tmp_path):
+    (source,) = write_run(tmp_path / "a", [600])
+    reader = find_snapshots([str(source)])[0].open()
+    layout = Layout(reader.grid, reader.bins, blocks.Blocks(SHAPE, SHAPE[:2]))
+    with pytest.raises(FileNotFoundError) as failure:
+        process_block(reader, layout.blocks, 0, Target(layout, tmp_path / "no", ()), None, 0.0)
+    assert str(tmp_path / "no") in str(failure.value)
+    assert str(source) not in [file.path for file in psutil.Process().open_files()]
+
+
+def test_a_dataset_of_fields_can_be_saved(tmp_path, client):
+    write_run(tmp_path / "a")
+    fields = study_in(tmp_path).extract(client).fields("a")
+    fields.to_netcdf(tmp_path / "fields.nc")
+    fields.to_zarr(tmp_path / "fields.zarr", consolidated=False)
+    assert xr.load_dataset(tmp_path / "fields.nc").equals(fields)
+    assert xr.open_zarr(tmp_path / "fields.zarr", consolidated=False).equals(fields)
 
 
 def test_a_disk_that_fills_midway_loses_nothing(tmp_path, client):

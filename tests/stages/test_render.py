@@ -13,6 +13,8 @@ from dropvae.analysis.pathway import load_pathway
 from dropvae.bins import Bins
 from dropvae.cluster.pool import Pool
 from dropvae.model.settings import TrainSettings
+from dropvae.plots.timing import plot_onset
+from dropvae.report.drawing import Drawing
 from dropvae.report.figures import PICTURES, PLOTS
 from dropvae.stages import reduce
 from dropvae.stages.pieces import held_out
@@ -105,6 +107,13 @@ def test_a_new_style_redraws_only_what_it_changes(finished, tmp_path):
     assert again == timed | mended | {"clouds.gif"}
     old = finished.output.root / "figures"
     assert {n for n in again if (folder / n).read_bytes() != (old / n).read_bytes()} == timed
+
+
+def test_the_order_of_runs_is_part_of_what_a_figure_shows(tmp_path):
+    runs = {"half": np.zeros(3), "base": np.ones(3)}
+    orders = runs, dict(runs), dict(reversed(runs.items()))
+    first, same, swapped = (Drawing(tmp_path, plot_onset, (order,)).mark() for order in orders)
+    assert first == same != swapped
 
 
 def test_only_lost_or_damaged_summaries_are_made_again(finished, client, tmp_path):
