@@ -1,6 +1,7 @@
 """Rechunk and extract: beside the xarray recipe, beside bare inflating, and on more workers."""
 
 import shutil
+import statistics
 from pathlib import Path
 
 import deflate
@@ -21,13 +22,18 @@ def paper_case(bench: Bench) -> Case:
 
 def beside_recipe(bench: Bench, case: Case, target: str) -> None:
     run = write_case(case, bench.folder)
-    warm(run)
-    ours = process_seconds("dropvae", "extract", write_config(bench, run, bench.fresh("out")))
+
+    def extract() -> float:
+        config = write_config(bench, run, bench.fresh("out"))
+        warm(run)
+        return process_seconds("dropvae", "extract", config)
+
+    ours = statistics.median(extract() for _ in range(3))  # short runs feel every stall of a disk
     records = Study(bench.folder / "study.toml").output.cells("a").records
     cloudy = sum(record.cloudy_cells for record in records) / case.cells
     size = sum(path.stat().st_size for path in run.rglob("*")) / case.cells
-    warm(run)
     arguments, limit_s = (case.layout, run, bench.fresh("out"), bench.workers), PATIENCE * ours
+    warm(run)
     theirs = process_seconds("benchmarks.recipes", *arguments, limit_s=limit_s)
     over = "> " if theirs >= limit_s else ""
     work = f"Rechunk + extract: {case} ({cloudy:.1%} cloudy, {size:.0f} B a cell)"
@@ -88,11 +94,11 @@ def limits(bench: Bench) -> None:
 
     with Pool(ClusterSettings(workers=bench.workers)) as pool:
         first = extract(pool)  # in which the workers import their libraries and get their memory
-        pairs = [(extract(pool), inflate(pool)) for _ in range(3)]
+        pairs = [(extract(pool), inflate(pool)) for _ in range(5)]
         memory = max(pool.start().run(peak_gb).values())
     with Pool(ClusterSettings(workers=1)) as pool:
         alone = extract(pool)
-    ours, floor = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
+    ours, floor = sorted(pairs, key=lambda pair: pair[0] / pair[1])[2]
     ratios = ", ".join(f"{a / b:.2f}" for a, b in pairs)
     rate, beside = case.cells / ours / 1e6, f"only reading and inflating {floor:.1f} s"
     work = "Rechunk + extract, gzip HDF5, on a running cluster"

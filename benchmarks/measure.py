@@ -2,7 +2,7 @@
 
 import logging
 import os
-import resource
+import re
 import shutil
 import subprocess
 import sys
@@ -65,7 +65,8 @@ def in_new_process(function: Callable, *arguments: object):
 
 
 def peak_gb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    """Of this process alone: getrusage would count the peak of the one that started it."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e9
 
 
 def write_config(bench: Bench, run: Path, output: Path) -> Path:
