@@ -3,6 +3,7 @@ import platform
 from pathlib import Path
 
 import click
+from threadpoolctl import threadpool_info
 
 from benchmarks import ingest, interfaces, shards, stages, training
 from benchmarks.measure import Bench, quieten, row
@@ -45,7 +46,9 @@ def main(folder: Path, parts: tuple[str, ...], side: int, runs: tuple[Path, ...]
     mark.touch()
     quieten()
     bench = Bench(folder, side, list(runs) or [SAMPLE / name for name in RUNS], keep)
-    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    kernels = {pool.get("architecture") for pool in threadpool_info()} - {None}
+    machine = f"{os.cpu_count()} cores, {platform.machine()}, BLAS for {', '.join(kernels)}"
+    print(f"{machine}, Python {platform.python_version()}\n")
     row("Work", "dropvae", "Beside", "Result", "Target")
     row(*["---"] * 5)
     for part in parts or PARTS:

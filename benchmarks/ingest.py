@@ -8,7 +8,16 @@ import deflate
 import h5py
 
 from benchmarks.inputs import BINS, VARIABLES, Case, write_case
-from benchmarks.measure import Bench, peak_gb, process_seconds, row, seconds, warm, write_config
+from benchmarks.measure import (
+    Bench,
+    middle,
+    peak_gb,
+    process_seconds,
+    row,
+    seconds,
+    warm,
+    write_config,
+)
 from dropvae import Study
 from dropvae.cluster.pool import Pool
 from dropvae.cluster.settings import ClusterSettings
@@ -98,17 +107,10 @@ def limits(bench: Bench) -> None:
         memory = max(pool.start().run(peak_gb).values())
     with Pool(ClusterSettings(workers=1)) as pool:
         alone = extract(pool)
-    ours, floor = sorted(pairs, key=lambda pair: pair[0] / pair[1])[2]
-    ratios = ", ".join(f"{a / b:.2f}" for a, b in pairs)
+    ours, floor, result = middle(pairs, lambda a, b: a / b)
     rate, beside = case.cells / ours / 1e6, f"only reading and inflating {floor:.1f} s"
     work = "Rechunk + extract, gzip HDF5, on a running cluster"
-    row(
-        work,
-        f"{ours:.1f} s, {rate:.2f} M cells/s",
-        beside,
-        f"{ours / floor:.2f}× as long, the median of {ratios}",
-        "≤ 1.5×",
-    )
+    row(work, f"{ours:.1f} s, {rate:.2f} M cells/s", beside, result, "≤ 1.5× as long")
     efficiency = f"{alone / first / bench.workers:.0%}"
     work = f"Scaling to {bench.workers} workers"
     row(work, f"{first:.1f} s", f"1 worker {alone:.1f} s", efficiency, "≥ 75%")

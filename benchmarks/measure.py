@@ -41,6 +41,13 @@ def seconds(function: Callable, *arguments: object, **options: object) -> float:
     return time.perf_counter() - started
 
 
+def middle(pairs: list[tuple[float, float]], ratio: Callable) -> tuple[float, float, str]:
+    """The pair of times with the median ratio, and that ratio in words."""
+    pairs = sorted(pairs, key=lambda pair: ratio(*pair))
+    low, median, high = (ratio(*pairs[i]) for i in (0, len(pairs) // 2, -1))
+    return *pairs[len(pairs) // 2], f"{median:.2f}× ({low:.2f} to {high:.2f})"
+
+
 def process_seconds(module: str, *arguments: object, limit_s: float | None = None) -> float:
     """From the start of a Python process to its end, or the limit if it takes longer."""
     started = time.perf_counter()

@@ -1,7 +1,6 @@
 """Encode, render, and the whole path of a snapshot: time, memory and files."""
 
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from benchmarks import recipes
 from benchmarks.ingest import paper_case
 from benchmarks.inputs import Case, write_case
-from benchmarks.measure import Bench, evict, in_new_process, peak_gb, row, seconds, warm
+from benchmarks.measure import Bench, evict, in_new_process, middle, peak_gb, row, seconds, warm
 from dropvae import Study, demo_study
 from dropvae.cluster.pool import Pool
 from dropvae.cluster.settings import ClusterSettings
@@ -37,13 +36,22 @@ def pipeline(bench: Bench) -> None:
         evict(run)
         times = {"rechunk + extract from disk": seconds(study.extract, client)}
         study.train(client)
-        warm(study.output.root)
-        times["encode"] = seconds(study.run, client, start="encode", stop="encode")
-        times["reduce"] = seconds(study.findings, client)
-        fields, other = study.output.fields("a").path, bench.fresh("other")
-        theirs = seconds(recipes.encode_dense, fields, study.model, other, client)
-    ours, beside = times["encode"], f"apply_ufunc {theirs:.1f} s"
-    row("Encode, cells to finished Zarr", f"{ours:.1f} s", beside, f"{theirs / ours:.1f}×", "≥ 5×")
+        fields, model = study.output.fields("a").path, study.model
+
+        def encode() -> float:
+            bench.fresh("out/latents")
+            warm(study.output.root / "cells")
+            return seconds(study.run, client, start="encode", stop="encode")
+
+        def recipe() -> float:
+            other = bench.fresh("other")
+            warm(fields)
+            return seconds(recipes.encode_dense, fields, model, other, client)
+
+        ours, theirs, result = middle([(encode(), recipe()) for _ in range(5)], lambda a, b: b / a)
+        times |= {"encode": ours, "reduce": seconds(study.findings, client)}
+    beside = f"apply_ufunc {theirs:.1f} s"
+    row("Encode, cells to finished Zarr", f"{ours:.1f} s", beside, result, "≥ 5×")
 
     each = {name: time_s / case.snapshots for name, time_s in times.items()}
     parts = ", ".join(f"{name} {time_s:.1f} s" for name, time_s in each.items())
@@ -65,7 +73,7 @@ def pipeline(bench: Bench) -> None:
         "≤ 20,000",
     )
     _picture(bench, study)
-    shutil.rmtree(other)
+    bench.fresh("other")
 
 
 def _picture(bench: Bench, study: Study) -> None:

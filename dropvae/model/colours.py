@@ -47,7 +47,10 @@ class ColourScale:
 
     def rgb(self, latent: np.ndarray) -> np.ndarray:
         low, high = np.array([self.low, self.high], np.float32)
-        return np.clip((_three(latent) - low) / (high - low), 0, 1)
+        # Channel by channel, because NumPy is slow on rows of three.
+        channels = np.moveaxis(_three(latent), -1, 0)
+        shares = [(z - a) / (b - a) for z, a, b in zip(channels, low, high, strict=True)]
+        return np.stack(shares, axis=-1).clip(0, 1)
 
 
 # With these bounds the anchors of a raining cloud field have about the prior's mean and spread.

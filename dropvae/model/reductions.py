@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from dropvae.model.layers import Layers, forward, in_batches
+from dropvae.model.layers import Layers, Network, in_batches
 from dropvae.settings import Settings
 
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], Field(max_length=16)]
@@ -100,7 +100,7 @@ class Autoencoder:
 
     def _through(self, layers: Layers, rows: np.ndarray) -> np.ndarray:
         width = len(layers[f"Dense_{len(layers) - 1}"]["bias"])
-        return in_batches(lambda x: forward(layers, x, self.recipe.activation), rows, width)
+        return in_batches(Network(layers, self.recipe.activation), rows, width)
 
 
 Reduction = Pca | Autoencoder

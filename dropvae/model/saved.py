@@ -21,7 +21,7 @@ from dropvae.bins import Bins
 from dropvae.errors import InputError
 from dropvae.files import digest, write_bytes, write_json
 from dropvae.model.colours import ColourScale, bin_leeway
-from dropvae.model.layers import Activation, Layers, flatten, forward, in_batches, unflatten
+from dropvae.model.layers import Activation, Layers, Network, flatten, in_batches, unflatten
 from dropvae.threads import threaded
 
 FORMAT = 1
@@ -136,8 +136,16 @@ class Model:
         return f"<table><caption>dropvae model {self.fingerprint}</caption>{rows}</table>"
 
     @cached_property
-    def _leeway(self) -> np.ndarray:
-        return bin_leeway(self.bins)
+    def _encoder(self) -> Network:
+        return Network(self.encoder, self.activation)
+
+    @cached_property
+    def _decoder(self) -> Network:
+        return Network(self.decoder, self.activation)
+
+    @cached_property
+    def _anchors_and_leeway(self) -> np.ndarray:
+        return np.hstack([self.anchors, bin_leeway(self.bins)])
 
     def _arrays(self) -> dict[str, np.ndarray]:
         networks = flatten({"encoder": self.encoder, "decoder": self.decoder})
@@ -145,11 +153,11 @@ class Model:
 
     def _posterior(self, spectrum: np.ndarray) -> np.ndarray:
         features = np.sqrt(spectrum) if self.features == "sqrt" else spectrum
-        both = forward(self.encoder, features, self.activation)
+        both = self._encoder(features)
         if self.anchors.any():
-            leeway = spectrum @ self._leeway
-            drift = leeway * np.tanh(both[:, : self.latents] / leeway)
-            both[:, : self.latents] = spectrum @ self.anchors + drift
+            linear = self._anchors_and_leeway.T @ spectrum.T
+            anchor, leeway, drift = linear[:-1], linear[-1], both.T[: self.latents]
+            drift[:] = anchor + leeway * np.tanh(drift / leeway)
         return both
 
     def _posterior_of_masses(self, masses: np.ndarray) -> np.ndarray:
@@ -160,7 +168,7 @@ class Model:
         return self._posterior((positive / mean[:, None]).astype(np.float32) / count)
 
     def _decode(self, latent: np.ndarray) -> np.ndarray:
-        logits = forward(self.decoder, latent, self.activation)
+        logits = self._decoder(latent)
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
         return weights / weights.sum(axis=1, keepdims=True)
 

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 from dropvae.bins import Bins
 from dropvae.errors import ConfigError, DropvaeError, InputError, Interrupted
 from dropvae.model.feed import ArrayPieces
-from dropvae.model.layers import forward, initial_layers
+from dropvae.model.layers import Network, initial_layers
 from dropvae.model.networks import MLP
 from dropvae.model.settings import TrainSettings
 from dropvae.model.vae import kl_divergence, mix_spectra, resolve, train_vae, vae_loss
@@ -66,7 +66,7 @@ def test_numpy_network_equals_flax(activation):
     x = rng.normal(0, 3, (50, 5)).astype("f4")
     with jax.default_matmul_precision("float32"):
         expected = jax.jit(MLP((9, 7, 4), activation).apply)({"params": layers}, x)
-    np.testing.assert_allclose(forward(layers, x, activation), expected, atol=2e-5)
+    np.testing.assert_allclose(Network(layers, activation)(x), expected, atol=2e-5)
 
 
 def test_saved_model_computes_what_was_trained(model, spectra):
