@@ -9,21 +9,24 @@ import numpy as np
 Activation = Literal["silu", "relu", "tanh"]
 Layers = dict[str, dict[str, np.ndarray]]  # {"Dense_0": {"kernel", "bias"}, ...}, as Flax has it
 
-BATCH_ROWS = 1024  # the activations of this many rows stay in a core's L2 cache
+BATCH_ROWS = 4096  # what is in memory at once
 GROUP_ROWS = 128  # OpenBLAS multiplies matrices this small without first copying them
+GROUPS = 8  # the activations of this many stay in a core's L2 cache
+_SATURATED = 32  # each activation makes a power of two of this, which scales a bias exactly
+_CACHE_LINE = 64  # bytes; a vector that straddles two takes longer to load
 
 
-def _silu_of_half(half: np.ndarray) -> None:
+def _silu_of_half(half: np.ndarray, out: np.ndarray) -> None:
     # x·sigmoid(x) through tanh, which cannot overflow.
-    gate = np.tanh(half)
-    gate += 1
-    half *= gate
+    np.tanh(half, out=out)
+    out += 1
+    out *= half
 
 
-_IN_PLACE: dict[str, Callable[[np.ndarray], object]] = {
+_ACTIVATIONS: dict[str, Callable[[np.ndarray, np.ndarray], object]] = {
     "silu": _silu_of_half,
-    "relu": lambda x: np.maximum(x, 0, out=x),
-    "tanh": lambda x: np.tanh(x, out=x),
+    "relu": lambda x, out: np.maximum(x, 0, out=out),
+    "tanh": np.tanh,
 }
 
 
@@ -42,38 +45,52 @@ def initial_layers(rng: np.random.Generator, widths: Sequence[int]) -> Layers:
 class Network:
     """What ``networks.MLP`` gives for (row, input), in float32. The last layer is linear.
 
-    Activations are (group, unit, row). A last unit of ones lets one product add the bias too.
+    Activations are (group, unit, row). A constant last unit lets one product add the bias too.
     """
 
     def __init__(self, layers: Layers, activation: Activation) -> None:
-        ordered = [layers[f"Dense_{i}"] for i in range(len(layers))]
-        stacked = [np.vstack([layer["kernel"], layer["bias"]]) for layer in ordered]
-        self._matrices = [matrix.T.astype(np.float32, order="C") for matrix in stacked]
         self._activation = activation
-        if activation == "silu":
-            for matrix in self._matrices[:-1]:
-                matrix *= 0.5
+        constant = np.empty(1, np.float32)
+        _ACTIVATIONS[activation](np.float32([_SATURATED]), constant)
+        first, *others = (layers[f"Dense_{i}"] for i in range(len(layers)))
+        stacked = [np.vstack([layer["kernel"], layer["bias"] / constant]) for layer in others]
+        self._others = [matrix.T.astype(np.float32, order="C") for matrix in stacked]
+        # Inputs have no such unit, and lie row by row. BLAS is fastest if their weights do too.
+        self._first = first["kernel"].T.astype(np.float32, order="F")
+        self._bias = first["bias"][:, None].astype(np.float32).repeat(GROUP_ROWS, axis=1)
+        if activation == "silu" and others:
+            for weights in (self._first, self._bias, *self._others[:-1]):
+                weights *= 0.5
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        rows, groups = len(x), -(-len(x) // GROUP_ROWS)
+        rows, count = len(x), -(-len(x) // GROUP_ROWS)
         if rows % GROUP_ROWS:
-            x = np.pad(x, [(0, groups * GROUP_ROWS - rows), (0, 0)])
-        inputs = np.asarray(x, np.float32).reshape(groups, GROUP_ROWS, x.shape[1]).swapaxes(1, 2)
+            x = np.pad(x, [(0, count * GROUP_ROWS - rows), (0, 0)])
+        inputs = np.asarray(x, np.float32).reshape(count, GROUP_ROWS, x.shape[1]).swapaxes(1, 2)
+        widths = [len(self._first), *map(len, self._others)]
+        room = {width: _room(min(count, GROUPS), width) for width in set(widths)}
+        result = np.empty((widths[-1], count, GROUP_ROWS), np.float32)
+        for start in range(0, count, GROUPS):
+            below = inputs[start : start + GROUPS]
+            sums, active = room[widths[0]][:, : len(below)]
+            np.matmul(self._first, below, out=sums[:, :-1])
+            sums[:, :-1] += self._bias
+            for matrix in self._others:
+                _ACTIVATIONS[self._activation](sums, active)
+                below, (sums, active) = active, room[len(matrix)][:, : len(below)]
+                np.matmul(matrix, below, out=sums[:, :-1])
+            result[:, start : start + GROUPS] = sums[:, :-1].swapaxes(0, 1)
+        return result.reshape(widths[-1], count * GROUP_ROWS)[:, :rows].T
 
-        def product(matrix: np.ndarray, below: np.ndarray) -> np.ndarray:
-            units = np.empty((groups, len(matrix) + 1, GROUP_ROWS), np.float32)
-            np.matmul(matrix, below, out=units[:, :-1])
-            units[:, -1] = 0  # anything finite, for the activation
-            return units
 
-        first, *others = self._matrices
-        units = product(first[:, :-1], inputs)
-        units[:, :-1] += first[:, -1:]
-        for matrix in others:
-            _IN_PLACE[self._activation](units)
-            units[:, -1] = 1
-            units = product(matrix, units)
-        return np.hstack(list(units[:, :-1]))[:, :rows].T
+def _room(groups: int, width: int) -> np.ndarray:
+    """For a layer's units before and after their activation, aligned to a cache line."""
+    size = 2 * groups * (width + 1) * GROUP_ROWS * 4
+    spare = np.empty(size + _CACHE_LINE, np.uint8)
+    aligned = spare[-spare.ctypes.data % _CACHE_LINE :][:size].view(np.float32)
+    room = aligned.reshape(2, groups, width + 1, GROUP_ROWS)
+    room[0, :, -1] = _SATURATED
+    return room
 
 
 def in_batches(

@@ -155,7 +155,7 @@ class Model:
         features = np.sqrt(spectrum) if self.features == "sqrt" else spectrum
         both = self._encoder(features)
         if self.anchors.any():
-            linear = self._anchors_and_leeway.T @ spectrum.T
+            linear = (spectrum @ self._anchors_and_leeway).T.copy()
             anchor, leeway, drift = linear[:-1], linear[-1], both.T[: self.latents]
             drift[:] = anchor + leeway * np.tanh(drift / leeway)
         return both

@@ -87,7 +87,7 @@ def write_latents(
                 (latent_shard, dense_latent, latent, np.nan),
                 (rgb_shard, dense_rgb, np.rint(rgb * (_CLEAR - 1)), _CLEAR),
             ):
-                _triples(dense)[offsets] = _triples(np.ascontiguousarray(values, dense.dtype))
+                _triples(dense).put(offsets, _triples(np.ascontiguousarray(values, dense.dtype)))
                 checksums.append(shard.put((*layout.blocks.position(block), 0, 0), dense))
                 dense.fill(clear)
     return content_digest(checksums)

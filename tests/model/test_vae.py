@@ -9,7 +9,7 @@ from scipy import integrate, stats
 from dropvae.bins import Bins
 from dropvae.errors import ConfigError, DropvaeError, InputError, Interrupted
 from dropvae.model.feed import ArrayPieces
-from dropvae.model.layers import Network, initial_layers
+from dropvae.model.layers import GROUP_ROWS, GROUPS, Network, initial_layers
 from dropvae.model.networks import MLP
 from dropvae.model.settings import TrainSettings
 from dropvae.model.vae import kl_divergence, mix_spectra, resolve, train_vae, vae_loss
@@ -60,13 +60,16 @@ def test_loss_has_its_closed_form():
 
 
 @pytest.mark.parametrize("activation", ["silu", "relu", "tanh"])
-def test_numpy_network_equals_flax(activation):
+@pytest.mark.parametrize("widths", [(4,), (9, 7, 4), (6, 6, 6)])
+def test_numpy_network_equals_flax(activation, widths):
     rng = np.random.default_rng(0)
-    layers = jax.tree.map(lambda a: a + np.float32(0.1), initial_layers(rng, (5, 9, 7, 4)))
-    x = rng.normal(0, 3, (50, 5)).astype("f4")
+    layers = jax.tree.map(lambda a: a + np.float32(0.1), initial_layers(rng, (5, *widths)))
+    x = rng.normal(0, 3, (2 * GROUPS * GROUP_ROWS + 150, 5)).astype("f4")
     with jax.default_matmul_precision("float32"):
-        expected = jax.jit(MLP((9, 7, 4), activation).apply)({"params": layers}, x)
-    np.testing.assert_allclose(Network(layers, activation)(x), expected, atol=2e-5)
+        expected = np.asarray(jax.jit(MLP(widths, activation).apply)({"params": layers}, x))
+    for rows in (0, 1, GROUP_ROWS, len(x)):
+        result = Network(layers, activation)(x[:rows])
+        np.testing.assert_allclose(result, expected[:rows], atol=2e-5, strict=True)
 
 
 def test_saved_model_computes_what_was_trained(model, spectra):
