@@ -51,7 +51,7 @@ class Network:
     def __init__(self, layers: Layers, activation: Activation) -> None:
         self._activation = activation
         constant = np.empty(1, np.float32)
-        _ACTIVATIONS[activation](np.float32([_SATURATED]), constant)
+        _ACTIVATIONS[activation](np.full(1, _SATURATED, np.float32), constant)
         first, *others = (layers[f"Dense_{i}"] for i in range(len(layers)))
         stacked = [np.vstack([layer["kernel"], layer["bias"] / constant]) for layer in others]
         self._others = [matrix.T.astype(np.float32, order="C") for matrix in stacked]

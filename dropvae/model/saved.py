@@ -87,7 +87,11 @@ class Model:
 
     def errors(self, spectrum: np.ndarray) -> np.ndarray:
         """Σ(x − decode(encode(x)))² of each unit-mass (cell, bin) row."""
-        return np.square(spectrum - self.decode(self.encode_unit(spectrum))).sum(axis=1)
+
+        def error(rows: np.ndarray) -> np.ndarray:
+            return np.square(rows - self._decode(self.encode_unit(rows))).sum(axis=1, keepdims=True)
+
+        return in_batches(error, spectrum, 1)[:, 0]
 
     def check_bins(self, bins: Bins, source: str = "the data") -> None:
         if not self.bins.matches(bins):
@@ -161,11 +165,14 @@ class Model:
         return both
 
     def _posterior_of_masses(self, masses: np.ndarray) -> np.ndarray:
-        count = len(self.bins)
-        positive = np.maximum(masses, 0, dtype=np.float64)
-        mean = positive @ np.full(count, 1 / count)  # unlike the sum, finite in any unit
-        mean[(mean == 0) | ~np.isfinite(masses).all(axis=1)] = np.nan
-        return self._posterior((positive / mean[:, None]).astype(np.float32) / count)
+        positive, ones = np.maximum(masses, 0, dtype=np.float64), np.ones(len(self.bins))
+        with np.errstate(over="ignore"):
+            total = positive @ ones
+        if (huge := np.isinf(total)).any():
+            positive[huge] /= 2 * len(ones)
+            total[huge] = positive[huge] @ ones
+        total[(total == 0) | ~np.isfinite(masses).all(axis=1)] = np.nan
+        return self._posterior((positive / total[:, None]).astype(np.float32))
 
     def _decode(self, latent: np.ndarray) -> np.ndarray:
         logits = self._decoder(latent)

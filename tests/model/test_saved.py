@@ -22,6 +22,12 @@ def test_encoding_ignores_the_mass_scale(model, spectra, scale):
     np.testing.assert_allclose(model.encode(dsd), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("unit", [2.0**-1074, 2.0**1020])
+def test_masses_at_the_ends_of_float64_encode_alike(model, unit):
+    counts = np.random.default_rng(0).integers(4, size=(50, 33))
+    np.testing.assert_allclose(model.encode(counts * unit), model.encode(counts), atol=1e-5)
+
+
 def test_unusable_spectra_give_nan_and_leave_the_rest(model, spectra):
     dsd = np.ma.array(spectra[:6].copy())
     dsd[0], dsd[1, 3], dsd[2, 3], dsd[3, 3], dsd[4, -1] = 0, np.nan, np.inf, np.ma.masked, -1e-20
