@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import statistics
 import time
 from pathlib import Path
 
@@ -10,9 +11,11 @@ import numpy as np
 
 from benchmarks.ingest import paper_case
 from benchmarks.inputs import write_case
-from benchmarks.measure import Bench, in_new_process, row
+from benchmarks.measure import Bench, in_new_process, row, seconds, warm
 from dropvae import Study
 from dropvae.cluster.pool import Pool
+from dropvae.cluster.settings import ClusterSettings
+from dropvae.model.feed import Stream
 from dropvae.model.settings import TrainSettings
 from dropvae.stages.pieces import StoredPieces, current_cells, split
 from dropvae.store.output import Output
@@ -88,10 +91,25 @@ def small(bench: Bench) -> None:
     )
 
 
+def _feed(bench: Bench, root: Path) -> None:
+    """How fast cells can reach a device, which needs none to measure."""
+    rows, rates, refill = split(current_cells(Output(root), ["a"], 1e-5))[0], {}, 2**20
+    warm(root / "cells")
+    for feed in ("threads", "workers"):
+        with Pool(ClusterSettings(workers=bench.workers, feed=feed)) as pool:
+            stream = Stream(StoredPieces(rows, pool), 33, seed=0)
+            times = [seconds(stream.read, k * refill, (k + 1) * refill, refill) for k in range(15)]
+            rates[feed] = refill / statistics.median(times) / 1e6
+    ours, beside = (f"{feed} {rate:.1f} M cells/s" for feed, rate in rates.items())
+    ratio = f"{rates['threads'] / rates['workers']:.1f}×"
+    row("Reading cells for training, from the page cache", ours, beside, ratio, "–")
+
+
 def device(bench: Bench) -> None:
     run = write_case(paper_case(bench), bench.folder)
     study = Study({"output": bench.fresh("out"), "runs": {"a": run}, "fields": {"dense": False}})
     root = study.extract().output.root
+    _feed(bench, root)
     cells = int(_pieces(root, ["a"])[0].sizes.sum())
     batch, steps = (2**17, 2000) if GPU else (2**12, 100)
     where = "a GPU" if GPU else "2 simulated devices, no GPU"

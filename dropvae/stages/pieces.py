@@ -72,7 +72,7 @@ def held_out(output: Output) -> dict[BlockKey, int]:
 class StoredPieces:
     """The trainer's view of stored cells, read by Dask workers or by threads of this process."""
 
-    def __init__(self, rows: Sequence[Rows], pool: Pool) -> None:
+    def __init__(self, rows: Sequence[Rows], pool: Pool, platform: str = "cpu") -> None:
         self._pieces: list[_Piece] = []
         for part in rows:
             for chunk in range(part.start // CHUNK_CELLS, ceil(part.stop / CHUNK_CELLS)):
@@ -80,8 +80,9 @@ class StoredPieces:
                 within = slice(max(part.start - offset, 0), min(part.stop - offset, CHUNK_CELLS))
                 self._pieces.append((part.snapshot, part.block, chunk, within))
         self.sizes = np.array([rows.stop - rows.start for *_, rows in self._pieces], np.int64)
-        feed = pool.settings.feed
-        self._pool = pool if feed == "workers" or (feed == "auto" and pool.started) else None
+        # Receiving cells from workers takes one thread longer than a GPU takes to use them.
+        feed, suitable = pool.settings.feed, pool.started and platform == "cpu"
+        self._pool = pool if feed == "workers" or (feed == "auto" and suitable) else None
 
     def read(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
         groups = [

@@ -125,13 +125,15 @@ class Training:
         cells = counted(sum(rows.stop - rows.start for rows in training), "cell")
         action = "retraining, and then re-encoding," if self.model else "training"
         log.info(f"train: {why}; {action} on {cells}")
+        from dropvae.model.hosts import find_platform
         from dropvae.model.vae import train_vae
 
+        platform = find_platform(self.settings.device)
         checkpoint = self.output.model / "checkpoint.safetensors"
         self.output.model.mkdir(exist_ok=True)
         model = train_vae(
-            StoredPieces(training, pool),
-            StoredPieces(validation, pool),
+            StoredPieces(training, pool, platform),
+            StoredPieces(validation, pool, platform),
             bins,
             self.settings,
             checkpoint=checkpoint,

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from distributed import get_task_stream
 
 from dropvae import load_model
 from dropvae.cluster.pool import Pool
@@ -114,6 +115,21 @@ def test_each_cell_is_fed_once_and_validation_cells_lie_apart(tmp_path, client, 
         fed = list(pieces.read(range(len(pieces.sizes))))
         assert [len(piece) for piece in fed] == pieces.sizes.tolist()
         np.testing.assert_array_equal(np.sort(np.concatenate(fed), axis=0), expected)
+
+
+@pytest.mark.parametrize(
+    ("feed", "platform", "by_workers"),
+    [("auto", "cpu", True), ("auto", "gpu", False), ("workers", "gpu", True)],
+)
+def test_a_gpu_is_fed_by_threads_unless_workers_are_asked_for(
+    tmp_path, client, feed, platform, by_workers
+):
+    write_run(tmp_path / "a")
+    training = split(current_cells(study_in(tmp_path).extract(client).output, ["a"], 1e-5))[0]
+    pieces = StoredPieces(training, Pool(ClusterSettings(feed=feed), client), platform)
+    with get_task_stream(client) as stream:
+        assert len(next(pieces.read([0]))) == pieces.sizes[0]
+    assert any("read-cells" in str(task["key"]) for task in stream.data) == by_workers
 
 
 def test_damaged_cells_are_never_used(tmp_path, client):
