@@ -1,11 +1,11 @@
-"""Every other command and call, on a small and on a large study."""
+"""Every other command and call, on a small, a large and a long study."""
 
 import numpy as np
 
 from benchmarks.ingest import paper_case
 from benchmarks.inputs import write_case
 from benchmarks.measure import Bench, process_seconds, row, seconds, write_config
-from benchmarks.stages import saved_model
+from benchmarks.stages import long_run, saved_model
 from dropvae import Study, load_model
 from dropvae.demo import SAMPLE
 
@@ -13,8 +13,11 @@ from dropvae.demo import SAMPLE
 def calls(bench: Bench) -> None:
     small = _time_all(bench, SAMPLE / "half")
     large = _time_all(bench, write_case(paper_case(bench), bench.folder))
+    long = _time_all(bench, long_run(bench, 147))
     for name in small:
-        row(f"`{name}`", f"large {large[name]:.2f} s", f"small {small[name]:.2f} s", "–", "–")
+        others = f"small {small[name]:.2f} s, 147 × 80² {long[name]:.2f} s"
+        row(f"`{name}`", f"large {large[name]:.2f} s", others, "–", "–")
+    bench.fresh("linked")
     bench.fresh("out")
 
 

@@ -94,6 +94,16 @@ def _picture(bench: Bench, study: Study) -> None:
     row(work, f"{ours:.2f} s", beside, f"{theirs / ours:.0f}×", "≥ 20×")
 
 
+def long_run(bench: Bench, snapshots: int) -> Path:
+    """One snapshot of 80² columns under many times."""
+    (source,) = write_case(Case("hdf5", 80, tile=80), bench.folder).glob("fields/*")
+    run = bench.fresh("linked") / "fields"
+    run.mkdir(parents=True)
+    for number in range(1, snapshots + 1):
+        os.link(source, run / f"{clock(600 * number)}-000ms.h5")
+    return run
+
+
 def memory(bench: Bench) -> None:
     """Peaks over all stages: on the heaviest snapshot, and with ten times the snapshots."""
     saved_model(bench)
@@ -102,17 +112,11 @@ def memory(bench: Bench) -> None:
     ours = f"worker {worker:.2f} GB, driver {driver:.2f} GB"
     row("Peak memory, all stages but training, overcast 320²", ours, "–", "–", "worker ≤ 1 GB")
 
-    (source,) = write_case(Case("hdf5", 160), bench.folder).glob("fields/*")
-    results = []
-    for count in (4, 40):
-        run = bench.fresh("linked") / "fields"
-        run.mkdir(parents=True)
-        for number in range(1, count + 1):
-            os.link(source, run / f"{clock(600 * number)}-000ms.h5")
-        results.append(in_new_process(_peaks, bench, run, True))
+    counts = (15, 150)  # by 15, the samples that training and the report draw are full
+    results = [in_new_process(_peaks, bench, long_run(bench, count), True) for count in counts]
     few, many = ("worker {:.2f} GB, driver {:.2f} GB, {:.0f} s".format(*r) for r in results)
     growth = f"{max(results[1][i] / results[0][i] for i in (0, 1)):.2f}× the memory"
-    row("All stages on 40 snapshots of 160²", many, f"4 snapshots: {few}", growth, "no growth")
+    row("All stages on 150 snapshots of 80²", many, f"15 snapshots: {few}", growth, "no growth")
     bench.fresh("linked")
     bench.fresh("out")
 

@@ -10,6 +10,8 @@ from dropvae.analysis.onset import cell_share
 from dropvae.analysis.pathway import POINTS, RAIN_STAGE, STAGES, Pathway
 from dropvae.analysis.sample import group_means
 from dropvae.analysis.summary import Summary
+from dropvae.grid import Grid
+from dropvae.threads import threaded
 
 _FLUX = "kg kg-1 m s-1"
 _VARIABLES = {
@@ -28,15 +30,17 @@ _VARIABLES = {
 
 
 def evolution(summaries: Iterable[Summary], pathway: Pathway | None) -> xr.Dataset:
-    """Time series and profiles of a run. The summaries come in time order, one at a time."""
-    time_s, rows = [], []
-    for summary in summaries:
-        time_s.append(summary.time_s)
-        rows.append(_physical(summary) | (_on_pathway(summary, pathway) if pathway else {}))
+    """Time series and profiles of a run. The summaries come in time order, a few at a time."""
+
+    def reduce(summary: Summary) -> tuple[float, Grid, dict[str, np.ndarray]]:
+        row = _physical(summary) | (_on_pathway(summary, pathway) if pathway else {})
+        return summary.time_s, summary.grid, row
+
+    time_s, grids, rows = zip(*threaded(reduce, summaries), strict=True)
     series = xr.Dataset(
         coords={
             "time": ("time", np.array(time_s, float), {"units": "s"}),
-            "z": ("z", summary.grid.z_m, {"units": "m"}),
+            "z": ("z", grids[-1].z_m, {"units": "m"}),
         }
     )
     for name, (dims, units, meaning) in _VARIABLES.items():

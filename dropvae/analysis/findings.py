@@ -76,7 +76,7 @@ class Findings:
 
 
 def find(runs: Mapping[str, Run], bins: Bins, threshold: float) -> Findings:
-    """Go through the runs' summaries, holding one at a time."""
+    """Go through the runs' summaries, holding a few at a time."""
     cells = pool(list(runs.values()))
     pathway = find_pathway(cells, bins)
     found = {}

@@ -1,5 +1,6 @@
 """How well three numbers a cell reproduce its spectrum: the model, PCA and moment schemes."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -8,7 +9,10 @@ from scipy.spatial import KDTree
 from dropvae.analysis import spectra
 from dropvae.analysis.sample import Sample
 from dropvae.bins import Bins
+from dropvae.threads import threaded
 
+SLAB_CELLS = 2048  # few enough for the cache, and for BLAS to start no threads of its own
+Guess = Callable[[np.ndarray], np.ndarray]  # from (cell, bin) spectra to their reconstructions
 Scores = dict[str, float | None]
 
 
@@ -23,13 +27,15 @@ class Autoencoder(Protocol):
     def rgb(self, z: np.ndarray, /) -> np.ndarray: ...
 
 
-def pca_spectra(
-    spectrum: np.ndarray, fitted: np.ndarray, weight: np.ndarray | None = None, components: int = 3
-) -> np.ndarray:
-    """Spectra projected on the leading principal components of the ``fitted`` ones."""
-    mean = np.average(fitted, axis=0, weights=weight)
-    axes = np.linalg.eigh(np.cov(fitted.T, aweights=weight, bias=True))[1][:, -components:]
-    return ((spectrum - mean) @ axes @ axes.T + mean).astype(np.float32)
+def fit_pca(fitted: np.ndarray, weight: np.ndarray | None = None, components: int = 3) -> Guess:
+    """Projects spectra on the leading principal components of the ``fitted`` ones."""
+    weight = np.ones(len(fitted)) if weight is None else weight.astype(np.float64)
+    slabs = _slabs(len(fitted))
+    mean = sum(weight[rows] @ fitted[rows] for rows in slabs) / weight.sum()
+    spreads = ((fitted[rows] - mean) * np.sqrt(weight[rows, None]) for rows in slabs)
+    scatter = np.sum([spread.T @ spread for spread in spreads], axis=0)
+    axes = np.linalg.eigh(scatter)[1][:, -components:]
+    return lambda spectrum: ((spectrum - mean) @ axes @ axes.T + mean).astype(np.float32)
 
 
 def gamma_spectra(spectrum: np.ndarray, bins: Bins) -> np.ndarray:
@@ -45,17 +51,25 @@ def gamma_spectra(spectrum: np.ndarray, bins: Bins) -> np.ndarray:
     return _unit(np.exp((log_mass - log_mass.max(axis=1, keepdims=True)).astype(np.float32)))
 
 
-def moment_spectra(spectrum: np.ndarray, fitted: np.ndarray, bins: Bins) -> np.ndarray:
-    """The mean of the 8 ``fitted`` spectra nearest in three moments, assuming no shape.
+def fit_moments(fitted: np.ndarray, bins: Bins) -> Guess:
+    """Gives the mean of the 8 ``fitted`` spectra nearest in three moments, assuming no shape.
 
     The very nearest is passed over: for a fitted spectrum it is the spectrum itself.
     """
-    known = spectra.log_moments(fitted, bins)
+    known = np.concatenate([spectra.log_moments(fitted[r], bins) for r in _slabs(len(fitted))])
     scale = known.std(axis=0) + 1e-9
     ranks = list(range(2, min(9, len(fitted)) + 1)) or [1]
     tree = KDTree(known / scale, balanced_tree=False)
-    near = tree.query(spectra.log_moments(spectrum, bins) / scale, k=ranks)[1]
-    return sum((fitted[rank] for rank in near.T), np.zeros_like(spectrum)) / len(ranks)
+
+    def guess(spectrum: np.ndarray) -> np.ndarray:
+        near = tree.query(spectra.log_moments(spectrum, bins) / scale, k=ranks)[1]
+        return sum((fitted[rank] for rank in near.T), np.zeros_like(spectrum)) / len(ranks)
+
+    return guess
+
+
+def _slabs(cells: int) -> list[slice]:
+    return [slice(start, start + SLAB_CELLS) for start in range(0, cells, SLAB_CELLS)]
 
 
 def _unit(spectrum: np.ndarray) -> np.ndarray:
@@ -95,20 +109,29 @@ def score_methods(
     """Scores by set of cells (held_out, all) and method. Baselines never fit held-out cells."""
     true, bins = cells.spectrum, model.bins
     fit = ~held_out if not held_out.all() else held_out
-    guesses = {
-        "vae": lambda: model.decode(cells.latent),
-        "pca": lambda: pca_spectra(true, true[fit], cells.weight[fit], cells.latent.shape[1]),
-        "three_moment_gamma": lambda: gamma_spectra(true, bins),
-        "three_moment_nearest": lambda: moment_spectra(true, true[fit], bins),
-    }
+    fitted = true[fit]
+    pca, nearest = (
+        fit_pca(fitted, cells.weight[fit], cells.latent.shape[1]),
+        fit_moments(fitted, bins),
+    )
+
+    def errors_by_method(rows: slice) -> dict[str, dict[str, np.ndarray]]:
+        guesses = {
+            "vae": model.decode(cells.latent[rows]),
+            "pca": pca(true[rows]),
+            "three_moment_gamma": gamma_spectra(true[rows], bins),
+            "three_moment_nearest": nearest(true[rows]),
+        }
+        return {method: cell_errors(true[rows], guess, bins) for method, guess in guesses.items()}
+
+    slabs = list(threaded(errors_by_method, _slabs(len(true))))
     raining = spectra.rain_fraction(true, bins) > spectra.RAINING_FRACTION
     sets = {"held_out": held_out, "all": np.ones_like(held_out)}
     scores: dict[str, dict[str, Scores]] = {name: {} for name, rows in sets.items() if rows.any()}
-    for method, guess in guesses.items():
-        errors = cell_errors(true, guess(), bins)
+    for method, kinds in slabs[0].items():
+        errors = {kind: np.concatenate([slab[method][kind] for slab in slabs]) for kind in kinds}
         for name in scores:
-            weight = cells.weight * sets[name]
-            scores[name][method] = _scores(errors, weight, raining)
+            scores[name][method] = _scores(errors, cells.weight * sets[name], raining)
     return scores
 
 

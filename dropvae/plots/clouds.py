@@ -17,6 +17,7 @@ from dropvae.plots.domain import draw_view
 from dropvae.plots.latent import progress_bar
 from dropvae.plots.style import PROGRESS, clock, new_figure, panels, short, styled
 from dropvae.plots.views import Views
+from dropvae.threads import threaded
 
 _BLANK = np.zeros((2, 2, 4), np.uint8)
 FRAME_MS = 400
@@ -136,14 +137,16 @@ def animation(
     for panel, (name, views) in zip(axes.flat, first.items(), strict=False):
         draw_view(_BLANK, views.grid, "oblique", panel, title=short(name))
     figure.suptitle(" ", fontsize=14)  # room for the time
-    backdrop, font = Backdrop(figure), ImageFont.load_default(18)
+    backdrop = Backdrop(figure)
 
-    def frame(time_s: float, shown: Sequence[Views | None]) -> Image.Image:
+    def frame(moment: tuple[float, Sequence[Views | None]]) -> Image.Image:
+        time_s, shown = moment
         image = backdrop.frame(views.image("oblique") if views else None for views in shown)
+        font = ImageFont.load_default(18)  # each thread its own
         ImageDraw.Draw(image).text((12, 8), clock(time_s), fill="black", font=font)
         return image.quantize(method=Image.Quantize.FASTOCTREE)
 
-    file, images = io.BytesIO(), (frame(*pair) for pair in frames)
+    file, images = io.BytesIO(), threaded(frame, frames)
     next(images).save(
         file, "GIF", save_all=True, append_images=images, duration=FRAME_MS, loop=0, optimize=False
     )

@@ -24,11 +24,13 @@ def sweep(
     study: Training, latents: Sequence[int], betas: Sequence[float], pool: Pool
 ) -> list[dict[str, Any]]:
     """Held-out errors, kept in sweep/ as they come so that a second call does only new ones."""
-    from dropvae.analysis.quality import pca_spectra
+    from dropvae.analysis.quality import fit_pca
+    from dropvae.model.hosts import find_platform
     from dropvae.model.vae import train_vae
 
     bins = common_bins(study.study, study.threshold)
-    training, validation = (StoredPieces(rows, pool) for rows in split(study.study)[:2])
+    platform = find_platform(study.settings.device)
+    training, validation = (StoredPieces(rows, pool, platform) for rows in split(study.study)[:2])
     fitted, judged = (
         sample_cells(pieces, len(bins), cells=2**17, reads=256)
         for pieces in (training, validation if len(validation.sizes) else training)
@@ -46,9 +48,7 @@ def sweep(
         if key not in known:
             log.info(f"sweep: {size} latents, β = {beta:g}")
             model = train_vae(training, validation, bins, settings)
-            pca_errors = np.square(judged - pca_spectra(judged, fitted, components=size)).sum(
-                axis=1
-            )
+            pca_errors = np.square(judged - fit_pca(fitted, components=size)(judged)).sum(axis=1)
             known[key] = {
                 "latents": size,
                 "beta": beta,

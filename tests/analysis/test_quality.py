@@ -16,7 +16,26 @@ def spectra(count, seed=0):
 def test_pca_leaves_the_variance_of_the_other_components():
     x = spectra(500)
     rest = np.linalg.svd(x - x.mean(axis=0), compute_uv=False)[3:]
-    assert np.square(x - quality.pca_spectra(x, x)).sum() == approx((rest**2).sum(), rel=1e-4)
+    assert np.square(x - quality.fit_pca(x)(x)).sum() == approx((rest**2).sum(), rel=1e-4)
+
+
+def test_a_weight_counts_in_pca_as_so_many_copies():
+    x = spectra(2 * quality.SLAB_CELLS + 9)
+    copies = 1 + 9 * (x.argmax(axis=1) > 15)
+    expected = quality.fit_pca(x.repeat(copies, axis=0))(x)
+    np.testing.assert_allclose(quality.fit_pca(x, copies)(x), expected, atol=1e-5)
+    assert np.abs(quality.fit_pca(x)(x) - expected).max() > 0.01
+
+
+def test_scores_do_not_depend_on_the_slabs(monkeypatch):
+    x, weight = spectra(500).astype("f4"), np.arange(1.0, 501)
+    cells = Sample(x[:, 10:13], x, weight, np.zeros((500, 3)), weight, {})
+    model = SimpleNamespace(bins=BINS, decode=lambda z: np.tile(z + 0.01, 11))
+    whole = quality.score_methods(model, cells, weight > 400)
+    monkeypatch.setattr(quality, "SLAB_CELLS", 64)
+    for name, methods in quality.score_methods(model, cells, weight > 400).items():
+        for method, scores in methods.items():
+            assert scores == approx(whole[name][method], rel=1e-4)
 
 
 def test_a_gamma_distribution_is_its_own_three_moment_fit():
@@ -29,7 +48,7 @@ def test_a_gamma_distribution_is_its_own_three_moment_fit():
 
 def test_three_moments_find_a_two_parameter_family_without_copying_the_answer():
     x = spectra(3000)
-    errors = np.square(x - quality.moment_spectra(x, x, BINS)).sum(axis=1)
+    errors = np.square(x - quality.fit_moments(x, BINS)(x)).sum(axis=1)
     assert errors.min() > 0
     assert errors.mean() < 0.002
 
