@@ -11,7 +11,7 @@ from dropvae.analysis.sample import Sample
 from dropvae.bins import Bins
 from dropvae.threads import threaded
 
-SLAB_CELLS = 2048  # few enough for the cache, and for BLAS to start no threads of its own
+SLAB_CELLS = 2048  # few enough to stay in the cache
 Guess = Callable[[np.ndarray], np.ndarray]  # from (cell, bin) spectra to their reconstructions
 Scores = dict[str, float | None]
 

@@ -12,7 +12,7 @@ Layers = dict[str, dict[str, np.ndarray]]  # {"Dense_0": {"kernel", "bias"}, ...
 BATCH_ROWS = 4096  # what is in memory at once
 GROUP_ROWS = 128  # OpenBLAS multiplies matrices this small without first copying them
 GROUPS = 8  # the activations of this many stay in a core's L2 cache
-_SATURATED = 32  # each activation makes a power of two of this, which scales a bias exactly
+_SATURATED = 32  # the constant unit's input: activated, a power of two, so biases stay exact
 _CACHE_LINE = 64  # bytes; a vector that straddles two takes longer to load
 
 
@@ -68,6 +68,7 @@ class Network:
             x = np.pad(x, [(0, count * GROUP_ROWS - rows), (0, 0)])
         inputs = np.asarray(x, np.float32).reshape(count, GROUP_ROWS, x.shape[1]).swapaxes(1, 2)
         widths = [len(self._first), *map(len, self._others)]
+        # Layers of one width can share it, since a product reads one half and writes the other.
         room = {width: _room(min(count, GROUPS), width) for width in set(widths)}
         result = np.empty((widths[-1], count, GROUP_ROWS), np.float32)
         for start in range(0, count, GROUPS):
@@ -77,7 +78,8 @@ class Network:
             sums[:, :-1] += self._bias
             for matrix in self._others:
                 _ACTIVATIONS[self._activation](sums, active)
-                below, (sums, active) = active, room[len(matrix)][:, : len(below)]
+                below = active
+                sums, active = room[len(matrix)][:, : len(below)]
                 np.matmul(matrix, below, out=sums[:, :-1])
             result[:, start : start + GROUPS] = sums[:, :-1].swapaxes(0, 1)
         return result.reshape(widths[-1], count * GROUP_ROWS)[:, :rows].T
@@ -96,7 +98,7 @@ def _room(groups: int, width: int) -> np.ndarray:
 def in_batches(
     function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, width: int
 ) -> np.ndarray:
-    """Apply a function from (row, any) to (row, width) in batches that fit the cache."""
+    """Apply a function from (row, any) to (row, width) in batches, which bounds its memory."""
     result = np.empty((len(rows), width), np.float32)
     for start in range(0, len(rows), BATCH_ROWS):
         result[start : start + BATCH_ROWS] = function(rows[start : start + BATCH_ROWS])

@@ -4,7 +4,6 @@ import hashlib
 import html
 import json
 import os
-import threading
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -15,14 +14,13 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from dropvae.bins import Bins
 from dropvae.errors import InputError
 from dropvae.files import digest, write_bytes, write_json
 from dropvae.model.colours import ColourScale, bin_leeway
 from dropvae.model.layers import Activation, Layers, Network, flatten, in_batches, unflatten
-from dropvae.threads import threaded
+from dropvae.threads import in_main_thread, one_blas_thread, threaded
 
 FORMAT = 1
 MODEL_FILE = "model.safetensors"
@@ -75,7 +73,8 @@ class Model:
 
     def encode_unit(self, spectrum: np.ndarray) -> np.ndarray:
         """``encode`` without its checks, for non-negative (cell, bin) rows that sum to 1."""
-        return in_batches(lambda x: self._posterior(x)[:, : self.latents], spectrum, self.latents)
+        count = self.latents
+        return _over_last_axis(lambda x: self._posterior(x)[:, :count], spectrum, count)
 
     def decode(self, latent: ArrayLike) -> np.ndarray:
         """The (..., bin) spectra of (..., latent). They are not negative and sum to 1."""
@@ -85,13 +84,13 @@ class Model:
         """The (..., 3) colours of (..., latent), in 0..1. NaN stays NaN."""
         return self.colour_scale.rgb(self._checked_latent(latent))
 
-    def errors(self, spectrum: np.ndarray) -> np.ndarray:
-        """Σ(x − decode(encode(x)))² of each unit-mass (cell, bin) row."""
+    def errors(self, spectrum: ArrayLike) -> np.ndarray:
+        """Σ(x − decode(encode(x)))² of each of the (..., bin) spectra, which sum to 1."""
 
         def error(rows: np.ndarray) -> np.ndarray:
             return np.square(rows - self._decode(self.encode_unit(rows))).sum(axis=1, keepdims=True)
 
-        return in_batches(error, spectrum, 1)[:, 0]
+        return _over_last_axis(error, self._checked(spectrum, None), 1)[..., 0]
 
     def check_bins(self, bins: Bins, source: str = "the data") -> None:
         if not self.bins.matches(bins):
@@ -168,7 +167,7 @@ class Model:
         positive, ones = np.maximum(masses, 0, dtype=np.float64), np.ones(len(self.bins))
         with np.errstate(over="ignore"):
             total = positive @ ones
-        if (huge := np.isinf(total)).any():
+        if (huge := np.isinf(total)).any():  # finite masses can have a sum that is not
             positive[huge] /= 2 * len(ones)
             total[huge] = positive[huge] @ ones
         total[(total == 0) | ~np.isfinite(masses).all(axis=1)] = np.nan
@@ -262,15 +261,15 @@ def _over_last_axis(
     function: Callable[[np.ndarray], np.ndarray], array: np.ndarray, width: int
 ) -> np.ndarray:
     rows = array.reshape(-1, array.shape[-1])
-    # A caller in another thread, such as a Dask task, is parallel already.
-    if len(rows) <= SLAB_ROWS or threading.current_thread() is not threading.main_thread():
-        return in_batches(function, rows, width).reshape(*array.shape[:-1], width)
     result = np.empty((len(rows), width), np.float32)
 
     def fill(start: int) -> None:
         part = slice(start, start + SLAB_ROWS)
         result[part] = in_batches(function, rows[part], width)
 
-    with threadpool_limits(1, "blas"):  # whose own threads gain nothing on matrices this small
-        list(threaded(fill, range(0, len(rows), SLAB_ROWS), 4))
+    starts = range(0, len(rows), SLAB_ROWS)
+    # A caller in another thread, such as a Dask task, is parallel already.
+    spread = len(starts) > 1 and in_main_thread()
+    with one_blas_thread():
+        list(threaded(fill, starts, 4) if spread else map(fill, starts))
     return result.reshape(*array.shape[:-1], width)

@@ -20,6 +20,7 @@ from dropvae.report.page import write_page
 from dropvae.stages.reduce import Reduced, reduce_runs, remove_stale
 from dropvae.stages.render_settings import RenderSettings
 from dropvae.store.output import Output
+from dropvae.threads import one_blas_thread
 from dropvae.version import __version__
 
 TABLE_FORMAT = 1
@@ -36,7 +37,8 @@ def render(output: Output, runs: Sequence[str], settings: RenderSettings, pool: 
     units = {name: unit for layout in layouts.values() for name, unit in layout.units.items()}
     drivers = driver_tables(findings, units)
 
-    numbers = study_numbers(findings, model, drivers, runs)
+    with one_blas_thread():
+        numbers = study_numbers(findings, model, drivers, runs)
     numbers["render"] = settings.model_dump(mode="json")
     for name, layout in layouts.items():
         numbers["runs"][name] |= {
@@ -94,7 +96,8 @@ def _find(
     if not any(r.snapshot.cells.record.cloudy_cells for run in runs.values() for r in run):
         raise InputError(f"no encoded snapshot of {', '.join(runs)} has a cloudy cell to draw")
     readers = {name: [r.summary for r in run] for name, run in runs.items() if run}
-    return find(readers, model.bins, settings.onset_threshold)
+    with one_blas_thread():
+        return find(readers, model.bins, settings.onset_threshold)
 
 
 def _write_tables(folder: Path, tables: Mapping[str, xr.Dataset], model: Model) -> None:

@@ -29,11 +29,10 @@ def sweep(
     from dropvae.model.vae import train_vae
 
     bins = common_bins(study.study, study.threshold)
-    platform = find_platform(study.settings.device)
-    training, validation = (StoredPieces(rows, pool, platform) for rows in split(study.study)[:2])
+    training, validation, _ = split(study.study)
     fitted, judged = (
-        sample_cells(pieces, len(bins), cells=2**17, reads=256)
-        for pieces in (training, validation if len(validation.sizes) else training)
+        sample_cells(StoredPieces(part, pool), len(bins), cells=2**17, reads=256)
+        for part in (training, validation or training)
     )
     data = [s.record.digest for snapshots in study.study.values() for s in snapshots]
     folder = study.output.root / "sweep"
@@ -47,7 +46,9 @@ def sweep(
         key = digest(data, settings.identity())
         if key not in known:
             log.info(f"sweep: {size} latents, β = {beta:g}")
-            model = train_vae(training, validation, bins, settings)
+            platform = find_platform(settings.device)
+            fed = StoredPieces(training, pool, platform)
+            model = train_vae(fed, StoredPieces(validation, pool), bins, settings)
             pca_errors = np.square(judged - fit_pca(fitted, components=size)(judged)).sum(axis=1)
             known[key] = {
                 "latents": size,

@@ -133,7 +133,7 @@ class Training:
         self.output.model.mkdir(exist_ok=True)
         model = train_vae(
             StoredPieces(training, pool, platform),
-            StoredPieces(validation, pool, platform),
+            StoredPieces(validation, pool),
             bins,
             self.settings,
             checkpoint=checkpoint,

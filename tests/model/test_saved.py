@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from dropvae.bins import Bins
 from dropvae.errors import InputError
@@ -45,6 +46,21 @@ def test_many_spectra_give_what_each_gives_alone(model, spectra):
     latent = model.encode(spectra[:100])
     np.testing.assert_allclose(model.encode(spectra[picks]), latent[picks], atol=1e-5)
     np.testing.assert_allclose(model.decode(latent[picks]), model.decode(latent)[picks], atol=1e-5)
+
+
+def test_errors_take_what_encode_takes(model, spectra):
+    x = spectra[:60].reshape(6, 10, 33)
+    expected = np.square(x - model.decode(model.encode(x))).sum(axis=-1)
+    for given in (x, np.ma.array(x), xr.DataArray(x, dims=("a", "b", "bin")).transpose("bin", ...)):
+        np.testing.assert_allclose(model.errors(given), expected, atol=1e-6, strict=True)
+
+
+def test_results_do_not_depend_on_the_threads_of_blas(model, spectra):
+    results = []
+    for threads in (1, 2):
+        with threadpool_limits(threads, "blas"):
+            results.append([model.errors(spectra), model.encode_unit(spectra)])
+    np.testing.assert_equal(*results)
 
 
 def test_decoded_spectra_sum_to_one_anywhere(model):

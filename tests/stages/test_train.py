@@ -149,5 +149,6 @@ def test_the_sweep_trains_each_size_once(tmp_path, client):
     assert [row["latents"] for row in rows] == [1, 4]
     assert rows[1]["pca_error"] < rows[0]["pca_error"]
     table = written(study.output.root)["sweep/sweep.json"]
-    assert study.sweep([4], [1e-4], client) == rows[1:]
+    on_login_node = study_in(tmp_path, train=TINY_MODEL | {"device": "gpu"})
+    assert on_login_node.sweep([4], [1e-4], client) == rows[1:]
     assert written(study.output.root)["sweep/sweep.json"] == table
