@@ -48,10 +48,11 @@ def pipeline(bench: Bench) -> None:
             warm(fields)
             return seconds(recipes.encode_dense, fields, model, other, client)
 
-        ours, theirs, result = middle([(encode(), recipe()) for _ in range(5)], lambda a, b: b / a)
+        _first, *pairs = [(encode(), recipe()) for _ in range(10)]  # in which workers import
+        ours, theirs, result = middle(pairs, lambda a, b: b / a)
         times |= {"encode": ours, "reduce": seconds(study.findings, client)}
     beside = f"apply_ufunc {theirs:.1f} s"
-    row("Encode, cells to finished Zarr", f"{ours:.1f} s", beside, result, "≥ 5×")
+    row("Encode, cells to finished Zarr", f"{ours:.2f} s", beside, result, "≥ 5×")
 
     each = {name: time_s / case.snapshots for name, time_s in times.items()}
     parts = ", ".join(f"{name} {time_s:.1f} s" for name, time_s in each.items())

@@ -50,7 +50,10 @@ class ColourScale:
         # Channel by channel, because NumPy is slow on rows of three.
         channels = np.moveaxis(_three(latent), -1, 0)
         shares = [(z - a) / (b - a) for z, a, b in zip(channels, low, high, strict=True)]
-        return np.stack(shares, axis=-1).clip(0, 1)
+        rgb = np.empty_like(_three(latent), np.result_type(*shares))
+        for channel, share in enumerate(shares):
+            np.clip(share, 0, 1, out=rgb[..., channel])
+        return rgb
 
 
 # With these bounds the anchors of a raining cloud field have about the prior's mean and spread.

@@ -1,6 +1,8 @@
 """A multi-layer perceptron's weights and forward pass in NumPy, for processes without JAX."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
@@ -9,18 +11,19 @@ import numpy as np
 Activation = Literal["silu", "relu", "tanh"]
 Layers = dict[str, dict[str, np.ndarray]]  # {"Dense_0": {"kernel", "bias"}, ...}, as Flax has it
 
-BATCH_ROWS = 4096  # what is in memory at once
+BATCH_ROWS = 8192  # what is in memory at once
 GROUP_ROWS = 128  # OpenBLAS multiplies matrices this small without first copying them
 GROUPS = 8  # the activations of this many stay in a core's L2 cache
 _SATURATED = 32  # the constant unit's input: activated, a power of two, so biases stay exact
+_ONE = np.ones((), np.float32)  # which NumPy need not convert on each call
 _CACHE_LINE = 64  # bytes; a vector that straddles two takes longer to load
 
 
 def _silu_of_half(half: np.ndarray, out: np.ndarray) -> None:
     # x·sigmoid(x) through tanh, which cannot overflow.
-    np.tanh(half, out=out)
-    out += 1
-    out *= half
+    np.tanh(half, out)
+    np.add(out, _ONE, out)
+    np.multiply(out, half, out)
 
 
 _ACTIVATIONS: dict[str, Callable[[np.ndarray, np.ndarray], object]] = {
@@ -67,42 +70,48 @@ class Network:
         if rows % GROUP_ROWS:
             x = np.pad(x, [(0, count * GROUP_ROWS - rows), (0, 0)])
         inputs = np.asarray(x, np.float32).reshape(count, GROUP_ROWS, x.shape[1]).swapaxes(1, 2)
-        widths = [len(self._first), *map(len, self._others)]
-        # Layers of one width can share it, since a product reads one half and writes the other.
-        room = {width: _room(min(count, GROUPS), width) for width in set(widths)}
-        result = np.empty((widths[-1], count, GROUP_ROWS), np.float32)
+        widths = len(self._first), *map(len, self._others)
+        activate = _ACTIVATIONS[self._activation]
+        result = np.empty((count, widths[-1], GROUP_ROWS), np.float32)
         for start in range(0, count, GROUPS):
-            below = inputs[start : start + GROUPS]
-            sums, active = room[widths[0]][:, : len(below)]
-            np.matmul(self._first, below, out=sums[:, :-1])
-            sums[:, :-1] += self._bias
-            for matrix in self._others:
-                _ACTIVATIONS[self._activation](sums, active)
-                below = active
-                sums, active = room[len(matrix)][:, : len(below)]
-                np.matmul(matrix, below, out=sums[:, :-1])
-            result[:, start : start + GROUPS] = sums[:, :-1].swapaxes(0, 1)
-        return result.reshape(widths[-1], count * GROUP_ROWS)[:, :rows].T
+            some = inputs[start : start + GROUPS]
+            below, *others = _workspace(threading.get_ident(), widths, len(some))
+            np.matmul(self._first, some, out=below.products)
+            np.add(below.products, self._bias, out=below.products)
+            for matrix, layer in zip(self._others, others, strict=True):
+                activate(below.sums, below.active)
+                np.matmul(matrix, below.active, out=layer.products)
+                below = layer
+            result[start : start + GROUPS] = below.products
+        return result.swapaxes(0, 1).reshape(widths[-1], count * GROUP_ROWS)[:, :rows].T
 
 
-def _room(groups: int, width: int) -> np.ndarray:
-    """For a layer's units before and after their activation, aligned to a cache line."""
-    size = 2 * groups * (width + 1) * GROUP_ROWS * 4
-    spare = np.empty(size + _CACHE_LINE, np.uint8)
-    aligned = spare[-spare.ctypes.data % _CACHE_LINE :][:size].view(np.float32)
-    room = aligned.reshape(2, groups, width + 1, GROUP_ROWS)
-    room[0, :, -1] = _SATURATED
-    return room
+class _Units:
+    """Room for one layer's units before and after their activation, aligned to a cache line."""
+
+    def __init__(self, groups: int, width: int) -> None:
+        size = 2 * groups * (width + 1) * GROUP_ROWS * 4
+        spare = np.empty(size + _CACHE_LINE, np.uint8)
+        aligned = spare[-spare.ctypes.data % _CACHE_LINE :][:size].view(np.float32)
+        self.sums, self.active = aligned.reshape(2, groups, width + 1, GROUP_ROWS)
+        self.sums[:, -1] = _SATURATED
+        self.products = self.sums[:, :-1]
+
+
+@lru_cache(maxsize=16)
+def _workspace(_thread: int, widths: tuple[int, ...], groups: int) -> list[_Units]:
+    # Layers of one width can share, since a product reads ``active`` and writes ``sums``.
+    units = {width: _Units(groups, width) for width in set(widths)}
+    return [units[width] for width in widths]
 
 
 def in_batches(
-    function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, width: int
+    function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, out: np.ndarray
 ) -> np.ndarray:
-    """Apply a function from (row, any) to (row, width) in batches, which bounds its memory."""
-    result = np.empty((len(rows), width), np.float32)
+    """Fill and return ``out`` with a function of the rows, in batches that bound its memory."""
     for start in range(0, len(rows), BATCH_ROWS):
-        result[start : start + BATCH_ROWS] = function(rows[start : start + BATCH_ROWS])
-    return result
+        out[start : start + BATCH_ROWS] = function(rows[start : start + BATCH_ROWS])
+    return out
 
 
 def flatten(networks: Mapping[str, Layers]) -> dict[str, np.ndarray]:

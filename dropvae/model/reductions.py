@@ -100,7 +100,9 @@ class Autoencoder:
 
     def _through(self, layers: Layers, rows: np.ndarray) -> np.ndarray:
         width = len(layers[f"Dense_{len(layers) - 1}"]["bias"])
-        return in_batches(Network(layers, self.recipe.activation), rows, width)
+        return in_batches(
+            Network(layers, self.recipe.activation), rows, np.empty((len(rows), width), np.float32)
+        )
 
 
 Reduction = Pca | Autoencoder

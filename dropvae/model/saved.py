@@ -73,8 +73,10 @@ class Model:
 
     def encode_unit(self, spectrum: np.ndarray) -> np.ndarray:
         """``encode`` without its checks, for non-negative (cell, bin) rows that sum to 1."""
-        count = self.latents
-        return _over_last_axis(lambda x: self._posterior(x)[:, :count], spectrum, count)
+        # Each latent's values lie together, as the network gives them and as colouring takes them.
+        latent = np.empty((len(spectrum), self.latents), np.float32, order="F")
+        with one_blas_thread():
+            return in_batches(lambda x: self._posterior(x)[:, : self.latents], spectrum, latent)
 
     def decode(self, latent: ArrayLike) -> np.ndarray:
         """The (..., bin) spectra of (..., latent). They are not negative and sum to 1."""
@@ -265,7 +267,7 @@ def _over_last_axis(
 
     def fill(start: int) -> None:
         part = slice(start, start + SLAB_ROWS)
-        result[part] = in_batches(function, rows[part], width)
+        in_batches(function, rows[part], result[part])
 
     starts = range(0, len(rows), SLAB_ROWS)
     # A caller in another thread, such as a Dask task, is parallel already.

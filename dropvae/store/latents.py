@@ -82,26 +82,22 @@ def write_latents(
         write_shard(rgb_array, folder, _KEY) as rgb_shard,
     ):
         for block, index, latent, rgb in blocks:
-            offsets = _offsets(layout, block, index)
+            starts = 3 * _offsets(layout, block, index)
             for shard, dense, values, clear in (
                 (latent_shard, dense_latent, latent, np.nan),
                 (rgb_shard, dense_rgb, np.rint(rgb * (_CLEAR - 1)), _CLEAR),
             ):
-                _triples(dense).put(offsets, _triples(np.ascontiguousarray(values, dense.dtype)))
+                # Component by component, because NumPy is slow on rows of three.
+                for component, column in enumerate(values.T.astype(dense.dtype, copy=False)):
+                    dense.reshape(-1)[component:][starts] = column
                 checksums.append(shard.put((*layout.blocks.position(block), 0, 0), dense))
                 dense.fill(clear)
     return content_digest(checksums)
 
 
-def _triples(array: np.ndarray) -> np.ndarray:
-    """Each cell's three components as one item, which NumPy scatters several times as fast."""
-    return array.reshape(-1).view(f"V{3 * array.itemsize}")
-
-
 def _offsets(layout: Layout, block: int, index: np.ndarray) -> np.ndarray:
-    x, y = layout.blocks.slices(block)
-    within = index[:, 0] - x.start, index[:, 1] - y.start, index[:, 2]
-    return np.ravel_multi_index(within, layout.blocks.shape)
+    (x, y), (_, ny, nz) = layout.blocks.slices(block), layout.blocks.shape
+    return (((index[:, 0] - x.start) * ny + index[:, 1] - y.start) * nz + index[:, 2]).astype(int)
 
 
 def _on_grid(layout: Layout, name: str, attributes: dict[str, Any], **storage: Any) -> Sharded:
