@@ -47,12 +47,11 @@ class ColourScale:
 
     def rgb(self, latent: np.ndarray) -> np.ndarray:
         low, high = np.array([self.low, self.high], np.float32)
+        three = _three(latent)
+        rgb = np.empty_like(three, np.result_type(three, low))
         # Channel by channel, because NumPy is slow on rows of three.
-        channels = np.moveaxis(_three(latent), -1, 0)
-        shares = [(z - a) / (b - a) for z, a, b in zip(channels, low, high, strict=True)]
-        rgb = np.empty_like(_three(latent), np.result_type(*shares))
-        for channel, share in enumerate(shares):
-            np.clip(share, 0, 1, out=rgb[..., channel])
+        for k in range(3):
+            np.clip((three[..., k] - low[k]) / (high[k] - low[k]), 0, 1, out=rgb[..., k])
         return rgb
 
 

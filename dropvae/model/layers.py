@@ -8,6 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from dropvae.memory import aligned_bytes
+
 Activation = Literal["silu", "relu", "tanh"]
 Layers = dict[str, dict[str, np.ndarray]]  # {"Dense_0": {"kernel", "bias"}, ...}, as Flax has it
 
@@ -91,8 +93,7 @@ class _Units:
 
     def __init__(self, groups: int, width: int) -> None:
         size = 2 * groups * (width + 1) * GROUP_ROWS * 4
-        spare = np.empty(size + _CACHE_LINE, np.uint8)
-        aligned = spare[-spare.ctypes.data % _CACHE_LINE :][:size].view(np.float32)
+        aligned = aligned_bytes(size, _CACHE_LINE).view(np.float32)
         self.sums, self.active = aligned.reshape(2, groups, width + 1, GROUP_ROWS)
         self.sums[:, -1] = _SATURATED
         self.products = self.sums[:, :-1]

@@ -100,9 +100,8 @@ class Autoencoder:
 
     def _through(self, layers: Layers, rows: np.ndarray) -> np.ndarray:
         width = len(layers[f"Dense_{len(layers) - 1}"]["bias"])
-        return in_batches(
-            Network(layers, self.recipe.activation), rows, np.empty((len(rows), width), np.float32)
-        )
+        out = np.empty((len(rows), width), np.float32)
+        return in_batches(Network(layers, self.recipe.activation), rows, out)
 
 
 Reduction = Pca | Autoencoder

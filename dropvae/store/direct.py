@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
+from dropvae.memory import aligned_bytes
 
 BUFFER_BYTES = 2 * 2**20
 BUFFERS = 16  # the disk may fall this far behind before the caller waits
@@ -67,5 +67,4 @@ def write_direct(path: Path) -> Iterator[DirectWriter]:
 
 
 def _new_buffer() -> memoryview:
-    room = np.empty(BUFFER_BYTES + _ALIGNMENT, np.uint8)
-    return room[-room.ctypes.data % _ALIGNMENT :][:BUFFER_BYTES].data
+    return aligned_bytes(BUFFER_BYTES, _ALIGNMENT).data
